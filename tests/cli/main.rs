@@ -16,3 +16,4 @@ mod shell;
 #[cfg(unix)]
 mod signals;
 mod singer;
+mod stopped;
