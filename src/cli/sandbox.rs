@@ -10,8 +10,8 @@ use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{grid, print, print_json};
 use crate::engine::{Error, Result};
-use crate::sandbox::Sandbox;
-use crate::warehouse::Ident;
+use crate::sandbox::{Bucket, Sandbox};
+use crate::warehouse::{Ident, ObjectName};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -29,6 +29,26 @@ pub enum Command {
         #[arg(value_parser = humantime::parse_duration)]
         duration: Duration,
     },
+    /// Make a stage's storage less kind: late or filtered notifications, and slow loads
+    Bucket(BucketArgs),
+}
+
+#[derive(clap::Args)]
+pub struct BucketArgs {
+    /// As DATABASE.SCHEMA.NAME. An option that is left out goes back to its default
+    stage: ObjectName,
+    /// How long a file's notification takes to reach the pipes
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    notify_after: Duration,
+    /// How long a pipe's load of a file is in progress
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    load_time: Duration,
+    /// Notify only the paths below the stage that start with this
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    /// Notify only the paths that end with this
+    #[arg(long, value_name = "TEXT")]
+    suffix: Option<String>,
 }
 
 #[derive(clap::Args)]
@@ -69,6 +89,14 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
         }
         Command::Serve { port } => {
             super::serve::run(globals, &Sandbox::open(dir).await?, port).await?
+        }
+        Command::Bucket(BucketArgs { stage, notify_after, load_time, prefix, suffix }) => {
+            let [prefix, suffix] = [prefix, suffix].map(Option::unwrap_or_default);
+            let bucket = Bucket { notify_after, load_time, prefix, suffix };
+            Sandbox::open(dir).await?.set_bucket(&stage, bucket).await?;
+            if globals.json {
+                print_json(&json!({ "stage": stage }));
+            }
         }
         Command::Advance { duration } => {
             Sandbox::open(dir).await?.advance_clock(duration).await?;

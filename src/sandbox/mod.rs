@@ -31,6 +31,7 @@ use std::time::Duration;
 use chrono::TimeDelta;
 use tokio::sync::{Mutex, MutexGuard};
 
+pub use self::catalog::Bucket;
 use self::catalog::{Catalog, Store};
 use self::folder::Folder;
 use self::queries::Queries;
@@ -94,6 +95,21 @@ impl Sandbox {
         let by = by.ok_or_else(|| unavailable("the clock advances 100 years at most"))?;
         let mut turn = self.take_turn().await?;
         Ok(Run::new(&mut turn.state, &self.folder, Context::login()).pass_time(by).await?)
+    }
+
+    /// Sets how a stage's files are notified and loaded from now on.
+    pub async fn set_bucket(
+        &self,
+        stage: &ObjectName,
+        bucket: Bucket,
+    ) -> Result<(), WarehouseError> {
+        let limit = MAX_CLOCK_ADVANCE.to_std().unwrap_or_default();
+        if bucket.notify_after.max(bucket.load_time) > limit {
+            return Err(unavailable("a bucket's delays are 100 years at most"));
+        }
+        let mut turn = self.take_turn().await?;
+        let mut run = Run::new(&mut turn.state, &self.folder, Context::login());
+        Ok(run.set_bucket(stage, bucket).await?)
     }
 
     async fn take_turn(&self) -> Result<Turn<'_>, WarehouseError> {

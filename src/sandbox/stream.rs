@@ -24,7 +24,7 @@ pub fn is_stale(catalog: &Catalog, stream: &Stream) -> bool {
 
 /// As in Snowflake, this may be true of changes that cancel out.
 pub fn has_data(catalog: &Catalog, stream: &Stream) -> bool {
-    if is_stale(catalog, stream) {
+    if is_stale(catalog, stream) || stream.shows_initial_rows {
         return true;
     }
     let table = catalog[stream.table].part::<Table>();
@@ -52,6 +52,9 @@ pub fn changes<'a>(
     let (offset, end) = (stream.offset, scope.transaction_start.unwrap_or(Instant::MAX_UTC));
     let is_new = |slice: &Slice| slice.inserted_at > offset && slice.added_at <= end;
     let is_rewrite = |slice: &Slice| slice.inserted_at <= offset && slice.added_at > offset;
+    if stream.shows_initial_rows {
+        return Ok(insertions(scope.version(table, |it| it.was_live(offset))));
+    }
     if stream.append_only {
         return Ok(insertions(
             scope.version(table, |it| is_new(it) && it.added_at == it.inserted_at),

@@ -19,6 +19,8 @@ pub struct Pipe {
     pub pattern: Option<String>,
     pub auto_ingest: bool,
     pub paused: Option<bool>,
+    #[serde(default)]
+    pub paused_at: Option<Instant>,
     /// After a change of owner, only `SYSTEM$PIPE_FORCE_RESUME` restarts a pipe.
     pub changed_owner: bool,
     pub log_event_level: Option<String>,
@@ -26,6 +28,16 @@ pub struct Pipe {
     pub queue: BTreeMap<String, Instant>,
     /// Why the `COPY` last failed to compile.
     pub stall: Option<String>,
+    /// The loads in progress, by path.
+    #[serde(default)]
+    pub loading: BTreeMap<String, Loading>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Loading {
+    pub table: Id,
+    pub received_at: Instant,
+    pub ends_at: Instant,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +45,9 @@ pub struct Stream {
     pub table: Id,
     pub append_only: bool,
     pub offset: Instant,
+    /// Until it is first consumed, it holds the rows that the table had at its offset.
+    #[serde(default)]
+    pub shows_initial_rows: bool,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Every object in the account, in memory, with an undo log of what is not yet stored.
 
 mod automation;
+mod bucket;
 mod clock;
 mod iceberg;
 mod kind;
@@ -18,6 +19,7 @@ use chrono::TimeDelta;
 use uuid::Uuid;
 
 pub use self::automation::*;
+pub use self::bucket::Bucket;
 pub use self::clock::{Clock, Instant};
 pub use self::iceberg::*;
 pub use self::kind::Kind;

@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    DynamicTable, Iceberg, Instant, Kind, Parameter, Pipe, Stream, Table, Tag, Tags, Task, Volume,
+    Bucket, DynamicTable, Iceberg, Instant, Kind, Parameter, Pipe, Stream, Table, Tag, Tags, Task,
+    Volume,
 };
 use crate::sandbox::query::{Column, DataType};
 use crate::sandbox::refusal::{self, Result};
@@ -252,6 +253,11 @@ pub struct Stage {
     pub format: Option<FormatChoice>,
     /// The files last seen in the stage's folder, by relative path.
     pub files: BTreeMap<String, Sighting>,
+    #[serde(default)]
+    pub bucket: Bucket,
+    /// The paths whose notifications are on their way, and when each arrives.
+    #[serde(default)]
+    pub notifications: Vec<(Instant, String)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

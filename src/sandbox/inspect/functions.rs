@@ -11,12 +11,14 @@ use crate::sandbox::catalog::{
 use crate::sandbox::query::{DataType, Value};
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::resolver::Reads;
-use crate::sandbox::run::pipe_state;
+use crate::sandbox::run::{is_stale, pipe_state};
 use crate::sandbox::scope::Scope;
 use crate::sandbox::stream;
 use crate::sandbox::syntax::ast::Path;
 use crate::sandbox::syntax::parse_reference;
 use crate::warehouse::Ident;
+
+const STALENESS_OVERRIDE: &str = "STALENESS_CHECK_OVERRIDE";
 
 /// `None` if there is no such function.
 pub fn function(
@@ -66,10 +68,15 @@ pub fn function(
             let pipe = scope.find_with(&parse_reference(Kind::Pipe, name)?, "MONITOR")?;
             Value::varchar(pipe_status(catalog, pipe))
         }
-        ("SYSTEM$PIPE_FORCE_RESUME", [name]) => {
-            reads
-                .forced_pipes
-                .push(scope.find_with(&parse_reference(Kind::Pipe, name)?, "OPERATE")?.id);
+        ("SYSTEM$PIPE_FORCE_RESUME", [name, overrides @ ..]) if overrides.len() < 2 => {
+            let pipe = scope.find_with(&parse_reference(Kind::Pipe, name)?, "OPERATE")?;
+            let accepts_staleness = overrides.concat().to_uppercase().contains(STALENESS_OVERRIDE);
+            if is_stale(pipe.part(), catalog.clock.now()) && !accepts_staleness {
+                return Err(refusal::invalid(format!(
+                    "the pipe is stale; pass {STALENESS_OVERRIDE}"
+                )));
+            }
+            reads.forced_pipes.push(pipe.id);
             Value::varchar("Pipe resumed.")
         }
         _ if name.starts_with("SYSTEM$") => {
@@ -96,7 +103,9 @@ fn last_change(scope: &Scope, name: &str) -> Result<Value> {
 fn pipe_status(catalog: &Catalog, object: &Object) -> String {
     let pipe = object.part::<Pipe>();
     let iso = |at: Instant| at.to_rfc3339_opts(SecondsFormat::Millis, true);
-    let oldest = pipe.queue.iter().min_by_key(|(_, received_at)| **received_at);
+    let loading = pipe.loading.iter().map(|(path, loading)| (path, &loading.received_at));
+    let pending: Vec<_> = pipe.queue.iter().chain(loading).collect();
+    let oldest = pending.iter().copied().min_by_key(|(_, received_at)| **received_at);
     let last = catalog.loads(object.id).rfind(|load| load.error.is_none());
     let stage = catalog.get(pipe.stage).map(Object::part::<Stage>);
     let last_arrival = stage.and_then(|it| it.files.values().map(|file| file.modified_at).max());
@@ -112,7 +121,7 @@ fn pipe_status(catalog: &Catalog, object: &Object) -> String {
     ];
     let mut status: Map<_, _> =
         texts.into_iter().filter_map(|(key, text)| Some((key.into(), text?.into()))).collect();
-    status.insert("pendingFileCount".into(), pipe.queue.len().into());
+    status.insert("pendingFileCount".into(), pending.len().into());
     if pipe.auto_ingest {
         status.insert("numOutstandingMessagesOnChannel".into(), 0.into());
     }

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 use chrono::TimeDelta;
 use serde_json::json;
 
+use super::copy_history::copy_history;
 use super::governance::{policy_references, tag_references};
 use super::report::Report;
 use crate::sandbox::catalog::{DynamicTable, Instant, Kind, Object, Record, Task, TaskRun};
@@ -70,7 +71,7 @@ impl<'a> Arguments<'a> {
         self.text(name).ok_or_else(|| refusal::invalid(format!("{} needs {name}", self.function)))
     }
 
-    fn instant(&mut self, name: &str) -> Result<Option<Instant>> {
+    pub fn instant(&mut self, name: &str) -> Result<Option<Instant>> {
         self.take(name).map_or(Ok(None), Value::instant)
     }
 
@@ -158,50 +159,6 @@ fn task_history(scope: &Scope, arguments: &mut Arguments) -> Result<Answer> {
 
 fn upcoming_run(task: &Task) -> Option<TaskRun> {
     Some(TaskRun::scheduled(task, task.next_run?, "SCHEDULE"))
-}
-
-fn copy_history(scope: &Scope, arguments: &mut Arguments) -> Result<Answer> {
-    let catalog = scope.catalog;
-    let table = scope.find(&parse_reference(Kind::Table, arguments.required("TABLE_NAME")?)?)?;
-    let start = arguments.instant("START_TIME")?;
-    let start = start.ok_or_else(|| refusal::invalid("COPY_HISTORY needs START_TIME"))?;
-    let start = start.max(catalog.clock.now() - TimeDelta::days(14));
-    let window = start..=arguments.instant("END_TIME")?.unwrap_or(Instant::MAX_UTC);
-    let loaders = match arguments.text("PIPE_NAME") {
-        Some(pipe) => vec![scope.find(&parse_reference(Kind::Pipe, pipe)?)?],
-        None => catalog.all(Kind::Pipe).chain([table]).collect(),
-    };
-    let mut loads = Vec::new();
-    for loader in loaders {
-        // The pipe's name is hidden from those who may not monitor it.
-        let pipe = Some(loader).filter(|it| it.kind() == Kind::Pipe && scope.holds(it, "MONITOR"));
-        loads.extend(catalog.loads(loader.id).map(|load| (pipe, load)));
-    }
-    loads.retain(|(_, load)| load.table == table.id && window.contains(&load.loaded_at));
-    loads.sort_by_key(|(_, load)| load.loaded_at);
-    let name = catalog.name_of(table);
-    Ok(Report::of(loads)
-        .column("FILE_NAME", |(_, load)| &load.file_name)
-        .column("STAGE_LOCATION", |(_, load)| &load.location)
-        .column("LAST_LOAD_TIME", |(_, load)| load.loaded_at)
-        .column("ROW_COUNT", |(_, load)| load.rows_loaded())
-        .column("ROW_PARSED", |(_, load)| load.rows_parsed)
-        .column("FILE_SIZE", |(_, load)| load.size)
-        .column("FIRST_ERROR_MESSAGE", |(_, load)| load.error.as_ref().map(|error| &error.message))
-        .nulls("FIRST_ERROR_LINE_NUMBER FIRST_ERROR_CHARACTER_POS FIRST_ERROR_COLUMN_NAME")
-        .column("ERROR_COUNT", |(_, load)| u64::from(load.error.is_some()))
-        .column("ERROR_LIMIT", |_| 1)
-        .column("STATUS", |(_, load)| if load.error.is_some() { "Load failed" } else { "Loaded" })
-        .column("TABLE_CATALOG_NAME", |_| &name.database)
-        .column("TABLE_SCHEMA_NAME", |_| &name.schema)
-        .column("TABLE_NAME", |_| &name.name)
-        .column("PIPE_CATALOG_NAME", |(pipe, _)| {
-            pipe.map(|it| &catalog[catalog[it.parent].parent].name)
-        })
-        .column("PIPE_SCHEMA_NAME", |(pipe, _)| pipe.map(|it| &catalog[it.parent].name))
-        .column("PIPE_NAME", |(pipe, _)| pipe.map(|it| &it.name))
-        .column("PIPE_RECEIVED_TIME", |(_, load)| load.received_at)
-        .finish())
 }
 
 fn refresh_history(scope: &Scope, arguments: &mut Arguments) -> Result<Answer> {

@@ -2,6 +2,7 @@
 //! context and system functions.
 
 mod columns;
+mod copy_history;
 mod ddl;
 mod functions;
 mod governance;

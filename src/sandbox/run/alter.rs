@@ -154,7 +154,7 @@ impl Run<'_> {
                 self.set_parameters(id, &mut options)?;
             }
             Body::Table(table) => set_on_table(table, &mut options, now)?,
-            Body::Pipe(pipe) => pipe::set_on_pipe(pipe, &mut options)?,
+            Body::Pipe(pipe) => pipe::set_on_pipe(pipe, &mut options, now)?,
             Body::DynamicTable(_) => self.set_on_dynamic_table(id, &mut options)?,
             Body::Task(_) => self.set_on_task(id, &mut options)?,
             _ => {}

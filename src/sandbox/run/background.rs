@@ -4,8 +4,9 @@ use chrono::TimeDelta;
 use futures::future::BoxFuture;
 
 use super::Run;
-use crate::sandbox::catalog::{Id, Kind, Object, Sighting, Stage};
-use crate::sandbox::refusal::Result;
+use crate::sandbox::catalog::{Bucket, Id, Kind, Object, Pipe, Sighting, Stage};
+use crate::sandbox::refusal::{self, Result};
+use crate::warehouse::ObjectName;
 
 /// Short enough that a running task keeps its stream from going stale while time passes.
 const CLOCK_STEP: TimeDelta = TimeDelta::days(7);
@@ -15,6 +16,7 @@ impl Run<'_> {
         Box::pin(async move {
             for stage in self.select(Kind::Stage, |_| true) {
                 self.notice_files(stage)?;
+                self.deliver_notifications(stage)?;
             }
             self.save().await?;
             self.load_queued_files().await?;
@@ -26,11 +28,31 @@ impl Run<'_> {
     pub async fn pass_time(&mut self, mut remaining: TimeDelta) -> Result<()> {
         while remaining > TimeDelta::zero() {
             self.do_background_work().await?;
-            self.catalog.advance_clock(remaining.min(CLOCK_STEP));
+            let step = self.until_the_next_event().min(remaining);
+            self.catalog.advance_clock(step);
             self.save().await?;
-            remaining -= CLOCK_STEP;
+            remaining -= step;
         }
         Ok(())
+    }
+
+    /// How far the clock may jump without passing a notification or the end of a load.
+    fn until_the_next_event(&self) -> TimeDelta {
+        let stages = self.catalog.all(Kind::Stage).map(Object::part::<Stage>);
+        let notifications = stages.flat_map(|stage| stage.notifications.iter().map(|(at, _)| *at));
+        let pipes = self.catalog.all(Kind::Pipe).map(Object::part::<Pipe>);
+        let loads = pipes.flat_map(|pipe| pipe.loading.values().map(|loading| loading.ends_at));
+        let waits = notifications.chain(loads).map(|at| at - self.catalog.clock.now());
+        waits.fold(CLOCK_STEP, TimeDelta::min).max(TimeDelta::milliseconds(1))
+    }
+
+    /// Files that are already in the stage's folder are notified as the bucket was before.
+    pub async fn set_bucket(&mut self, stage: &ObjectName, bucket: Bucket) -> Result<()> {
+        self.do_background_work().await?;
+        let found = self.catalog.named(Kind::Stage, stage);
+        let id = found.ok_or_else(|| refusal::missing(Kind::Stage, stage))?.id;
+        self.catalog.edit_part::<Stage>(id).bucket = bucket;
+        self.save().await
     }
 
     pub(super) fn select(&self, kind: Kind, wanted: impl Fn(&Object) -> bool) -> Vec<Id> {
@@ -49,12 +71,25 @@ impl Run<'_> {
         }
 
         let modified_at = self.catalog.clock.tick();
-        let files = &mut self.catalog.edit_part::<Stage>(stage).files;
+        let Stage { files, bucket, notifications, .. } = self.catalog.edit_part::<Stage>(stage);
         files.retain(|path, _| !gone.contains(path));
-        let arrivals: Vec<_> = contents.keys().cloned().collect();
         for (path, (size, md5)) in contents {
+            if bucket.notifies(&path) {
+                notifications.push((modified_at + bucket.notify_after, path.clone()));
+            }
             files.insert(path, Sighting { size, md5, modified_at });
         }
-        self.notify_pipes(stage, &arrivals)
+        Ok(())
+    }
+
+    fn deliver_notifications(&mut self, stage: Id) -> Result<()> {
+        let now = self.catalog.clock.now();
+        if self.catalog[stage].part::<Stage>().notifications.iter().all(|(at, _)| *at > now) {
+            return Ok(());
+        }
+        let on_their_way = &mut self.catalog.edit_part::<Stage>(stage).notifications;
+        let arrived = on_their_way.extract_if(.., |(at, _)| *at <= now);
+        let paths: Vec<_> = arrived.map(|(_, path)| path).collect();
+        self.notify_pipes(stage, &paths)
     }
 }

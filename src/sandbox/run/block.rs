@@ -188,7 +188,12 @@ impl Run<'_> {
         match &mut self.transaction {
             Some(transaction) => transaction.consumed_streams.extend(streams),
             None => {
-                streams.iter().for_each(|id| self.catalog.edit_part::<Stream>(*id).offset = through)
+                for id in streams {
+                    let stream = self.catalog.edit_part::<Stream>(*id);
+                    if !std::mem::take(&mut stream.shows_initial_rows) {
+                        stream.offset = through;
+                    }
+                }
             }
         }
     }

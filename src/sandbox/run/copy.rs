@@ -129,9 +129,7 @@ impl Run<'_> {
         self.catalog.clock.tick();
         let stage = &self.catalog[loader.stage];
         let sighting = stage.part::<Stage>().files.get(path).cloned();
-        let (folder, file_name) =
-            path.split_at(loader.prefix.rfind('/').map_or(0, |slash| slash + 1));
-        let location = stage::listed_name(stage, folder);
+        let (location, file_name) = stage::history_name(stage, &loader.prefix, path);
         let mut rows_parsed = 0;
         let outcome = self.read_and_write(loader, path, &mut rows_parsed).await;
         let error = outcome.map(|outcome| self.commit_rows(loader.table, outcome, false)).err();
@@ -139,7 +137,7 @@ impl Run<'_> {
         let load = Load {
             table: loader.table,
             location,
-            file_name: file_name.to_owned(),
+            file_name,
             size,
             md5,
             received_at,
@@ -222,8 +220,10 @@ impl Run<'_> {
                     "FILES takes 1 to {MAX_NAMED_FILES} names"
                 )));
             }
-            // Snowflake puts no separator between the location's path and a name.
-            Some(names) => names.iter().map(|name| format!("{}{name}", loader.prefix)).collect(),
+            Some(names) => {
+                let paths = names.iter().map(|name| stage::named_path(stage, &loader.prefix, name));
+                paths.collect::<Result<_>>()?
+            }
             None => (files.keys())
                 .filter(|path| path.starts_with(&loader.prefix))
                 .filter(|path| pattern.matches(&stage::bucket_path(stage, path)))

@@ -176,7 +176,8 @@ impl Run<'_> {
         let table = self.scope().find_with(&table.of(Kind::Table), "SELECT")?.id;
         self.track_changes(table)?;
         let append_only = options.get("APPEND_ONLY")?.unwrap_or(false);
-        Ok(Stream { table, append_only, offset: self.catalog.clock.tick() })
+        let shows_initial_rows = options.get("SHOW_INITIAL_ROWS")?.unwrap_or(false);
+        Ok(Stream { table, append_only, offset: self.catalog.clock.tick(), shows_initial_rows })
     }
 
     /// Turns change tracking on, which only a table's owner can do.

@@ -23,7 +23,7 @@ use futures::future::BoxFuture;
 
 pub use self::block::BlockHook;
 use self::block::Transaction;
-pub use self::pipe::pipe_state;
+pub use self::pipe::{is_stale, pipe_state};
 use super::catalog::{Catalog, Id, Kind, Store};
 use super::folder::Folder;
 use super::query::{Answer, Scan, Value};

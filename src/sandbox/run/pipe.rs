@@ -8,13 +8,12 @@ use chrono::{DateTime, TimeDelta};
 use super::Run;
 use super::copy::Loader;
 use super::create::Site;
-use crate::sandbox::catalog::{Catalog, Id, Kind, Load, Pipe, Record, Stage};
+use crate::sandbox::catalog::{Catalog, Id, Instant, Kind, Load, Loading, Pipe, Record, Stage};
 use crate::sandbox::inspect::Report;
 use crate::sandbox::query::Answer;
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::scope::{Compute, Context, Scope};
 use crate::sandbox::stage::{self, Pattern};
-use crate::sandbox::syntax::ast::Command;
 use crate::sandbox::syntax::{self, Options};
 
 /// How long a pipe remembers a file, and keeps one in its queue.
@@ -40,11 +39,21 @@ fn is_stopped(catalog: &Catalog, pipe: &Pipe) -> bool {
     pipe_state(catalog, pipe).starts_with("STOPPED")
 }
 
-pub(super) fn set_on_pipe(pipe: &mut Pipe, options: &mut Options) -> Result<()> {
+/// A pipe that has been paused for longer than its queue lasts.
+pub fn is_stale(pipe: &Pipe, now: Instant) -> bool {
+    pipe.paused_at.is_some_and(|at| at < now - MEMORY)
+}
+
+pub(super) fn set_on_pipe(pipe: &mut Pipe, options: &mut Options, now: Instant) -> Result<()> {
     options.assign("PIPE_EXECUTION_PAUSED", &mut pipe.paused)?;
-    if pipe.changed_owner && pipe.paused != Some(true) {
+    let is_paused = pipe.paused == Some(true);
+    if !is_paused && pipe.changed_owner {
         return Err(refusal::invalid("the pipe changed owner; use SYSTEM$PIPE_FORCE_RESUME"));
     }
+    if !is_paused && is_stale(pipe, now) {
+        return Err(refusal::invalid("the pipe is stale; use SYSTEM$PIPE_FORCE_RESUME"));
+    }
+    pipe.paused_at = is_paused.then(|| pipe.paused_at.unwrap_or(now));
     if options.has("LOG_EVENT_LEVEL") {
         let levels = ["TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL", "OFF"];
         pipe.log_event_level = options.choice("LOG_EVENT_LEVEL", &levels)?.map(str::to_owned);
@@ -52,11 +61,15 @@ pub(super) fn set_on_pipe(pipe: &mut Pipe, options: &mut Options) -> Result<()> 
     Ok(())
 }
 
+/// What a pipe matches its `PATTERN` against: a path without the folders that its `FROM` names.
+fn below_the_location<'a>(prefix: &str, path: &'a str) -> &'a str {
+    let folders = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
+    path.strip_prefix(&format!("{prefix}/")).or(path.strip_prefix(folders)).unwrap_or(path)
+}
+
 /// A pipe's `COPY` and its `PATTERN`.
 fn compile(scope: &Scope, sql: &str) -> Result<(Loader, Option<String>)> {
-    let Command::Copy(mut copy) = syntax::parse(sql)?.command else {
-        return Err(refusal::syntax("a pipe holds a COPY statement"));
-    };
+    let mut copy = syntax::parse_pipe_body(sql)?;
     let loader = Loader::compile(scope, &mut copy)?;
     copy.options.choice("ON_ERROR", &["SKIP_FILE"])?;
     let pattern = copy.options.get::<String>("PATTERN")?;
@@ -75,10 +88,12 @@ impl Run<'_> {
             pattern,
             auto_ingest: options.get("AUTO_INGEST")?.unwrap_or(false),
             paused: None,
+            paused_at: None,
             changed_owner: false,
             log_event_level: None,
             queue: Default::default(),
             stall: None,
+            loading: Default::default(),
         })
     }
 
@@ -101,7 +116,8 @@ impl Run<'_> {
         let processed: BTreeSet<_> = recent.map(Load::listed_name).collect();
         paths.retain(|path| {
             path.starts_with(&pipe.prefix)
-                && pattern.matches(path)
+                && pattern.matches(below_the_location(&pipe.prefix, path))
+                && !pipe.loading.contains_key(path)
                 && !processed.contains(&stage::listed_name(&self.catalog[pipe.stage], path))
         });
         let queue = &mut self.catalog.edit_part::<Pipe>(id).queue;
@@ -141,9 +157,7 @@ impl Run<'_> {
     }
 
     pub(super) async fn load_queued_files(&mut self) -> Result<()> {
-        let has_work = |pipe: &Pipe| {
-            !pipe.queue.is_empty() && pipe.paused != Some(true) && !is_stopped(self.catalog, pipe)
-        };
+        let has_work = |pipe: &Pipe| !pipe.queue.is_empty() || !pipe.loading.is_empty();
         for id in self.select(Kind::Pipe, |object| has_work(object.part())) {
             let owner = Context::owner_of(self.catalog, &self.catalog[id], Compute::Serverless);
             let session = mem::replace(&mut self.context, owner);
@@ -154,18 +168,38 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Starts a load for each queued file, and ends the loads that are due. A pause stops only the first.
     async fn drain(&mut self, id: Id) -> Result<()> {
+        let (pipe, now) = (self.catalog[id].part::<Pipe>(), self.catalog.clock.now());
+        if pipe.queue.values().any(|received_at| *received_at <= now - MEMORY) {
+            self.catalog.edit_part::<Pipe>(id).queue.retain(|_, at| *at > now - MEMORY);
+        }
         let pipe = self.catalog[id].part::<Pipe>();
+        let takes_files = pipe.paused != Some(true) && !is_stopped(self.catalog, pipe);
+        if !takes_files && pipe.loading.is_empty() {
+            return self.save().await;
+        }
         let compiled = compile(&self.scope(), &pipe.copy);
         let stall = compiled.as_ref().err().map(|error| error.message.clone());
-        if stall != pipe.stall {
+        if takes_files && stall != pipe.stall {
             self.catalog.edit_part::<Pipe>(id).stall = stall;
         }
-        if let Ok((loader, _)) = compiled {
-            let expiry = self.catalog.clock.now() - MEMORY;
-            let queue = mem::take(&mut self.catalog.edit_part::<Pipe>(id).queue);
-            for (path, received_at) in queue.into_iter().filter(|(_, at)| *at > expiry) {
-                let (load, _) = self.load_file(&loader, &path, Some(received_at)).await;
+        let loader = compiled.ok().map(|(loader, _)| loader);
+        let pipe = self.catalog[id].part::<Pipe>();
+        if let Some(loader) = loader.as_ref().filter(|_| takes_files && !pipe.queue.is_empty()) {
+            let ends_at = now + self.catalog[loader.stage].part::<Stage>().bucket.load_time;
+            let pipe = self.catalog.edit_part::<Pipe>(id);
+            for (path, received_at) in mem::take(&mut pipe.queue) {
+                pipe.loading.insert(path, Loading { table: loader.table, received_at, ends_at });
+            }
+        }
+        let mut ended = self.catalog[id].part::<Pipe>().loading.clone();
+        ended.retain(|_, loading| loading.ends_at <= now);
+        for (path, Loading { table, received_at, .. }) in ended {
+            self.catalog.edit_part::<Pipe>(id).loading.remove(&path);
+            // A load whose table has lost its name meanwhile is lost with it.
+            if let Some(loader) = loader.as_ref().filter(|loader| loader.table == table) {
+                let (load, _) = self.load_file(loader, &path, Some(received_at)).await;
                 self.catalog.record(id, Record::Load(load));
             }
         }

@@ -39,7 +39,7 @@ impl Run<'_> {
     pub(super) fn apply_side_effects(&mut self, reads: &Reads) {
         for &id in &reads.forced_pipes {
             let pipe = self.catalog.edit_part::<Pipe>(id);
-            (pipe.paused, pipe.changed_owner) = (Some(false), false);
+            (pipe.paused, pipe.paused_at, pipe.changed_owner) = (Some(false), None, false);
         }
         // Polling an empty stream keeps it from going stale.
         let now = self.catalog.clock.now();

@@ -86,6 +86,24 @@ pub fn listed_name(stage: &Object, path: &str) -> String {
     }
 }
 
+/// `STAGE_LOCATION` and `FILE_NAME` in the load history, for a file loaded from below `prefix`.
+pub fn history_name(stage: &Object, prefix: &str, path: &str) -> (String, String) {
+    let (folder, file_name) = path.split_at(prefix.rfind('/').map_or(0, |slash| slash + 1));
+    (listed_name(stage, folder), file_name.to_owned())
+}
+
+/// The path of a name in `FILES`. Snowflake puts no separator between the location and the name.
+pub fn named_path(stage: &Object, prefix: &str, name: &str) -> Result<String> {
+    match &stage.part::<Stage>().url {
+        Some(url) if prefix.is_empty() && !url.ends_with('/') => {
+            let missing = format!("Remote file '{url}{name}' was not found.");
+            let path = name.strip_prefix('/').map(str::to_owned);
+            path.ok_or_else(|| refusal::data("100112", "22000", missing))
+        }
+        _ => Ok(format!("{prefix}{name}")),
+    }
+}
+
 /// The path from the root of the bucket, which is `METADATA$FILENAME`.
 pub fn bucket_path(stage: &Object, path: &str) -> String {
     let listed = listed_name(stage, path);

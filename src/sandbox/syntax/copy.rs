@@ -7,6 +7,21 @@ use super::cursor::Cursor;
 use super::options::Options;
 use crate::sandbox::refusal::{self, Result};
 
+/// A pipe's `COPY`, which may be in parentheses.
+pub fn pipe_body(cursor: &mut Cursor) -> Result<CopyInto> {
+    let is_enclosed = cursor.take_token(Token::LParen);
+    cursor.expect("COPY")?;
+    let copy = copy_into(cursor)?;
+    if is_enclosed {
+        cursor.expect_token(Token::RParen)?;
+    }
+    Ok(copy)
+}
+
+pub fn parse_pipe_body(sql: &str) -> Result<CopyInto> {
+    pipe_body(&mut Cursor::new(sql)?)
+}
+
 pub fn copy_into(cursor: &mut Cursor) -> Result<CopyInto> {
     cursor.expect("INTO")?;
     if !matches!(cursor.peek(0), Token::Word(_)) {
@@ -22,13 +37,16 @@ pub fn copy_into(cursor: &mut Cursor) -> Result<CopyInto> {
         cursor.expect("FROM")?;
     }
     let location = location(cursor)?;
+    let mut options = Options::default();
     if select.is_some() {
+        options.parse_arguments(cursor)?;
         if cursor.take("AS") || matches!(cursor.peek(0), Token::Word(_)) {
             alias = Some(cursor.ident()?);
         }
         cursor.expect_token(Token::RParen)?;
     }
-    Ok(CopyInto { table, columns, select, alias, location, options: Options::parse(cursor)? })
+    options.parse_more(cursor)?;
+    Ok(CopyInto { table, columns, select, alias, location, options })
 }
 
 /// `COPY INTO @stage/path FROM (query)`.

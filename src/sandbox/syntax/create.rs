@@ -108,8 +108,7 @@ fn pipe(cursor: &mut Cursor, create: &mut Create) -> Result<Definition> {
     create.options = Options::parse(cursor)?;
     expect_as(cursor)?;
     let start = cursor.start();
-    cursor.expect("COPY")?;
-    super::copy::copy_into(cursor)?;
+    super::copy::pipe_body(cursor)?;
     Ok(Definition::Pipe { copy: cursor.text_since(start) })
 }
 

@@ -18,7 +18,7 @@ use sqlparser::tokenizer::Token;
 
 use self::ast::{Command, Policy, Reference, Statement};
 pub use self::block::bind_parameters;
-pub use self::copy::fields_as_json;
+pub use self::copy::{fields_as_json, parse_pipe_body};
 use self::cursor::Cursor;
 pub use self::options::Options;
 use super::catalog::Kind;

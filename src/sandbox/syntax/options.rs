@@ -25,10 +25,24 @@ impl Options {
     /// Reads properties for as long as they come.
     pub(super) fn parse(cursor: &mut Cursor) -> Result<Self> {
         let mut options = Self::default();
-        while options.parse_one(cursor)? {
+        options.parse_more(cursor).map(|()| options)
+    }
+
+    pub(super) fn parse_more(&mut self, cursor: &mut Cursor) -> Result<()> {
+        while self.parse_one(cursor)? {
             cursor.take_token(Token::Comma);
         }
-        Ok(options)
+        Ok(())
+    }
+
+    /// Reads the `(NAME => value, ...)` that may follow a stage.
+    pub(super) fn parse_arguments(&mut self, cursor: &mut Cursor) -> Result<()> {
+        let arguments = cursor.optional_list(|cursor| {
+            let name = cursor.word()?;
+            cursor.expect_token(Token::RArrow)?;
+            Ok((name, cursor.nested(Value::parse)?))
+        })?;
+        arguments.into_iter().try_for_each(|(name, value)| self.insert(name, value))
     }
 
     /// Reads one more property, if one comes next.

@@ -68,3 +68,17 @@ async fn a_break_in_change_tracking_makes_a_stream_stale() {
         .await;
     assert_eq!(estate.pick("SHOW STREAMS LIKE 'S'", "stale").await, ["true"]);
 }
+
+#[tokio::test]
+async fn initial_rows_come_first_and_later_changes_after_them() {
+    let estate = Estate::new().await;
+    estate
+        .run(
+            "CREATE TABLE T (A INT); CREATE TABLE SEEN (A INT); INSERT INTO T VALUES (1);
+             CREATE STREAM S ON TABLE T SHOW_INITIAL_ROWS = TRUE; INSERT INTO T VALUES (2);
+             INSERT INTO SEEN SELECT A FROM S",
+        )
+        .await;
+    assert_eq!(estate.rows("SELECT A FROM SEEN").await, ["1"]);
+    assert_eq!(estate.rows("SELECT A FROM S").await, ["2"]);
+}
