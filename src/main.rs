@@ -11,6 +11,7 @@ mod dedup;
 mod demo;
 mod discover;
 mod engine;
+mod files;
 mod fleet;
 mod insert;
 mod ledger;

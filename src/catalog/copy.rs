@@ -25,7 +25,7 @@ pub struct CopyStatement {
 impl CopyStatement {
     /// The table that a definition loads, even where the rest of it cannot be read.
     pub fn target_of(definition: &str, pipe: &ObjectName) -> Option<ObjectName> {
-        match tokens(definition).as_slice() {
+        match tokens(unwrapped(definition)).as_slice() {
             [copy, into, target, ..] if copy.is("COPY") && into.is("INTO") => {
                 pipe.resolve(target.text).ok()
             }
@@ -34,7 +34,7 @@ impl CopyStatement {
     }
 
     pub fn parse(definition: &str, pipe: &ObjectName) -> Option<Self> {
-        let target = Self::target_of(definition, pipe)?;
+        let (target, definition) = (Self::target_of(definition, pipe)?, unwrapped(definition));
         let tokens: Vec<_> =
             tokens(definition).into_iter().skip(3).filter(|token| !token.is(";")).collect();
         let (columns, rest) = group(&tokens).unwrap_or((&[], &tokens));
@@ -88,9 +88,26 @@ impl CopyStatement {
     }
 
     /// The column that receives each row's file name unaltered.
-    pub fn file_name_column(&self) -> Option<&Ident> {
-        let is_file_name = |value: &String| value.eq_ignore_ascii_case("METADATA$FILENAME");
-        self.columns.get(self.values.iter().position(is_file_name)?)
+    pub fn file_name_column(&self) -> Option<Ident> {
+        self.column_of("METADATA$FILENAME")
+    }
+
+    /// The column that receives the time at which each row's file was read.
+    pub fn load_time_column(&self) -> Option<Ident> {
+        self.column_of("METADATA$START_SCAN_TIME")
+    }
+
+    fn column_of(&self, metadata: &str) -> Option<Ident> {
+        let selected = self.values.iter().position(|value| value.eq_ignore_ascii_case(metadata));
+        let included = tokens(self.option("INCLUDE_METADATA").unwrap_or_default());
+        let pair = included.windows(3).find(|pair| pair[2].is(metadata));
+        selected.and_then(|at| self.columns.get(at).cloned()).or_else(|| pair?[0].text.parse().ok())
+    }
+
+    /// Whether it asks for the good rows of a file that has bad ones.
+    pub fn loads_files_in_part(&self) -> bool {
+        let is_the_default = |it: &str| it.trim_matches('\'').eq_ignore_ascii_case("SKIP_FILE");
+        self.option("ON_ERROR").is_some_and(|action| !is_the_default(action))
     }
 
     /// Each column that it loads, with the expression that fills it.
@@ -108,14 +125,17 @@ impl CopyStatement {
     /// The same load of the same files, in `format` and with no other option.
     pub fn reading(&self, format: &str) -> Self {
         let mut copy = self.clone();
-        copy.options.retain(|(key, _)| key == "PATTERN");
+        copy.options = Vec::from_iter(self.pattern().map(|it| ("PATTERN".to_owned(), literal(it))));
         copy.options.push(("FILE_FORMAT".to_owned(), format!("({format})")));
         copy.alias = self.alias.rsplit(')').next().unwrap_or_default().trim().to_owned();
         copy
     }
 
     pub fn pattern(&self) -> Option<String> {
-        self.option("PATTERN").and_then(string_value)
+        let arguments = tokens(&self.alias);
+        let mut after = arguments.iter().skip_while(|token| !token.is("PATTERN")).skip(1);
+        let argument = after.find_map(|token| string_value(token.text));
+        self.option("PATTERN").and_then(string_value).or(argument)
     }
 
     /// The stage and path, as `LIST` and `COPY` take them.
@@ -130,6 +150,7 @@ impl CopyStatement {
     pub fn of_files(&self, files: impl IntoIterator<Item = impl fmt::Display>) -> Self {
         let mut copy = self.clone();
         copy.options.retain(|(key, _)| key != "PATTERN");
+        copy.alias = without_pattern(&self.alias);
         copy.options
             .insert(0, ("FILES".to_owned(), format!("({})", list(files.into_iter().map(literal)))));
         if self.option("ON_ERROR").is_none() {
@@ -156,6 +177,22 @@ impl fmt::Display for CopyStatement {
             write!(f, "\nFROM (SELECT {} FROM {})", list(&self.values), from.trim_end())?;
         }
         self.options.iter().try_for_each(|(key, value)| write!(f, "\n{key} = {value}"))
+    }
+}
+
+/// A definition without the parentheses that `AS (COPY INTO ...)` puts around it.
+fn unwrapped(definition: &str) -> &str {
+    group(&tokens(definition)).map_or(definition, |(inner, _)| source(definition, inner))
+}
+
+/// What follows a stage, less its `PATTERN => ...`.
+fn without_pattern(alias: &str) -> String {
+    let tokens = tokens(alias);
+    let Some((arguments, rest)) = group(&tokens) else { return alias.to_owned() };
+    let kept = items(arguments, 1).filter(|argument| !argument[0].is("PATTERN"));
+    match list(kept.map(|argument| source(alias, argument))) {
+        none if none.is_empty() => source(alias, rest).to_owned(),
+        kept => format!("({kept}) {}", source(alias, rest)),
     }
 }
 
@@ -259,6 +296,26 @@ mod tests {
         let copy = parse(definition);
         assert_eq!(copy.to_string(), written);
         assert_eq!(parse(written), copy);
+    }
+
+    #[test]
+    fn snowflakes_other_spellings_are_read() {
+        let by_name = parse(
+            "(COPY INTO t FROM @st MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE ON_ERROR = CONTINUE
+              INCLUDE_METADATA = (at = METADATA$START_SCAN_TIME, f = METADATA$FILENAME))",
+        );
+        let columns = [by_name.file_name_column(), by_name.load_time_column()];
+        assert_eq!(columns.map(Option::unwrap), names("F AT")[..]);
+        assert!(by_name.loads_files_in_part());
+
+        let argued =
+            parse("copy into t from (select $1 from @st (pattern => 'a.*', file_format => ff) x)");
+        assert_eq!(
+            (argued.pattern().as_deref(), argued.loads_files_in_part()),
+            (Some("a.*"), false)
+        );
+        let named = argued.of_files(["b"]).to_string();
+        assert!(named.contains("@D.S.ST (file_format => 'D.S.FF') x)"), "{named}");
     }
 
     #[test]

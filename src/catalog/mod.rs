@@ -19,12 +19,13 @@ pub use objects::{
     schema_parameter, views, volume_allows_writes,
 };
 pub use pipes::{
-    Load, Pipe, PipeStatus, StagedFile, loads, pipe_parameters, pipe_status, pipes, stage_url,
-    staged_files,
+    Load, LoadStatus, Loader, Pipe, PipeStatus, StagedFile, loads, pipe_parameters, pipe_status,
+    pipes, stage_url, staged_files,
 };
 pub use queries::{QueryCost, query_cost};
 pub use tables::{
-    Column, Key, Table, columns, keys, last_change, referencing_tables, relation, table,
+    Column, Key, Table, columns, keys, last_altered, last_change, referencing_tables, relation,
+    table,
 };
 pub use tasks::{
     StoredProcedure, Stream, Task, procedure_name, procedures, runs_in_flight, streams, tasks,

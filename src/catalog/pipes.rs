@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Scope, owned, show, unexpected};
-use crate::warehouse::{Client, Ident, ObjectName, instant, literal};
+use super::{Result, Scope, full_name, owned, show, unexpected};
+use crate::warehouse::{Client, Ident, ObjectName, Row, instant, literal};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pipe {
@@ -39,6 +39,9 @@ pub struct PipeStatus {
     pub pending_file_count: u64,
     /// When the longest-waiting file was queued. Absent without a backlog.
     pub oldest_file_timestamp: Option<DateTime<Utc>>,
+    pub oldest_pending_file_path: Option<String>,
+    pub last_ingested_timestamp: Option<DateTime<Utc>>,
+    pub last_ingested_file_path: Option<String>,
 }
 
 impl PipeStatus {
@@ -83,6 +86,8 @@ pub async fn stage_url(client: &Client, stage: &ObjectName) -> Result<Option<Str
 
 #[derive(Clone, Debug)]
 pub struct StagedFile {
+    /// As `LIST` shows it: for an external stage, the whole URL.
+    pub name: String,
     /// The path below the stage.
     pub path: String,
     /// To the second.
@@ -101,6 +106,7 @@ pub async fn staged_files(client: &Client, location: &str, url: &str) -> Result<
                 url => name.strip_prefix(url).map(|path| path.trim_start_matches('/')),
             };
             Ok(StagedFile {
+                name: name.to_owned(),
                 path: path
                     .ok_or_else(|| unexpected(format!("{name} is outside {location}")))?
                     .to_owned(),
@@ -117,39 +123,63 @@ pub struct Load {
     /// The file's name below the location in the `COPY` statement.
     pub file: String,
     pub location: String,
-    pub status: String,
+    pub status: LoadStatus,
+    /// None while it is in progress.
+    pub ended_at: Option<DateTime<Utc>>,
+    pub rows: u64,
+    pub bytes: u64,
+    pub loader: Loader,
 }
 
-impl Load {
-    pub fn is_in_progress(&self) -> bool {
-        self.status.eq_ignore_ascii_case("Load in progress")
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LoadStatus {
+    InProgress,
+    Loaded,
+    Partial,
+    Failed,
+}
 
-    pub fn has_failed(&self) -> bool {
-        ["Load failed", "Partially loaded"]
-            .iter()
-            .any(|status| self.status.eq_ignore_ascii_case(status))
-    }
+#[derive(PartialEq)]
+pub enum Loader {
+    Copy,
+    /// Its name is hidden from a role that may not monitor it.
+    Pipe(Option<ObjectName>),
+}
+
+fn read_load(row: Row<'_>) -> Result<Load> {
+    let status = match row.text("STATUS")?.to_lowercase().as_str() {
+        "load in progress" => LoadStatus::InProgress,
+        "loaded" | "load skipped" => LoadStatus::Loaded,
+        "partially loaded" => LoadStatus::Partial,
+        "load failed" => LoadStatus::Failed,
+        other => return Err(unexpected(format!("a load has the status `{other}`"))),
+    };
+    let pipe = full_name(row, ["PIPE_CATALOG_NAME", "PIPE_SCHEMA_NAME", "PIPE_NAME"]).ok();
+    let by_a_pipe = pipe.is_some() || row.optional("PIPE_RECEIVED_TIME").is_some();
+    let has_ended = status != LoadStatus::InProgress;
+    Ok(Load {
+        file: row.text("FILE_NAME")?.to_owned(),
+        location: row.optional("STAGE_LOCATION").unwrap_or_default().to_owned(),
+        status,
+        ended_at: has_ended.then(|| row.timestamp("LAST_LOAD_TIME")).transpose()?,
+        rows: row.count("ROW_COUNT")?,
+        bytes: row.count("FILE_SIZE")?,
+        loader: if by_a_pipe { Loader::Pipe(pipe) } else { Loader::Copy },
+    })
 }
 
 /// What pipes and `COPY` have loaded into `table`. Snowflake keeps 14 days of it, and a pipe's share
 /// goes when the pipe is replaced.
 pub async fn loads(client: &Client, table: &ObjectName, since: DateTime<Utc>) -> Result<Vec<Load>> {
     let sql = format!(
-        "SELECT FILE_NAME, STAGE_LOCATION, STATUS FROM TABLE({}.INFORMATION_SCHEMA.COPY_HISTORY(\
+        "SELECT FILE_NAME, STAGE_LOCATION, STATUS, LAST_LOAD_TIME, ROW_COUNT, FILE_SIZE, \
+         PIPE_CATALOG_NAME, PIPE_SCHEMA_NAME, PIPE_NAME, PIPE_RECEIVED_TIME \
+         FROM TABLE({}.INFORMATION_SCHEMA.COPY_HISTORY(\
          TABLE_NAME => {}, START_TIME => {}::TIMESTAMP_LTZ))",
         table.database,
         literal(table),
         instant(since)
     );
-    let rows = client.read(&sql).await?;
-    rows.iter()
-        .map(|row| {
-            Ok(Load {
-                file: row.text("FILE_NAME")?.to_owned(),
-                location: row.optional("STAGE_LOCATION").unwrap_or_default().to_owned(),
-                status: row.text("STATUS")?.to_owned(),
-            })
-        })
-        .collect()
+    client.read(&sql).await?.iter().map(read_load).collect()
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Kind, Result, Scope, full_name, objects, owned, show};
@@ -156,4 +157,16 @@ pub async fn referencing_tables(client: &Client, table: &ObjectName) -> Result<V
 pub async fn last_change(client: &Client, table: &ObjectName) -> Result<String> {
     let sql = format!("SELECT SYSTEM$LAST_CHANGE_COMMIT_TIME({}) AS TOKEN", literal(table));
     Ok(client.read(&sql).await?.single()?.optional("TOKEN").unwrap_or_default().to_owned())
+}
+
+/// When a table was last written, renamed or changed in any other way.
+pub async fn last_altered(client: &Client, table: &ObjectName) -> Result<DateTime<Utc>> {
+    let ObjectName { database, schema, name } = table;
+    let sql = format!(
+        "SELECT LAST_ALTERED FROM {database}.INFORMATION_SCHEMA.TABLES \
+         WHERE TABLE_SCHEMA = {} AND TABLE_NAME = {}",
+        literal(schema.as_str()),
+        literal(name.as_str())
+    );
+    client.read(&sql).await?.single()?.timestamp("LAST_ALTERED")
 }

@@ -4,8 +4,8 @@ use clap::{Parser, Subcommand};
 
 use super::globals::Globals;
 use super::{
-    demo, diff, discover, editors, insert, journal, ledger, migrate, observe, pipelinewise, plan,
-    rehearse, retire, review, sandbox, singer, status,
+    demo, diff, discover, editors, files, insert, journal, ledger, migrate, observe, pipelinewise,
+    plan, rehearse, retire, review, sandbox, singer, status,
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 done; 1 error; 2 bad usage or plan; 3 a precondition, check or gate said no, or rows were rejected; \
@@ -41,6 +41,8 @@ pub enum Command {
     Validate(review::ValidateArgs),
     /// Record a decision to go on although a check failed
     Waive(review::WaiveArgs),
+    /// List the files that have stopped a run, or say to load or skip them
+    Files(files::Args),
     /// Take and journal one health sample; exits 3 if it is unhealthy
     Observe(observe::Args),
     /// Approve a healthy migration for retirement, once its window is over

@@ -28,9 +28,12 @@ impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error {
             Error::Plan(_) | Error::Usage(_) => Self::Usage,
-            Error::Refused(_) | Error::ChecksFailed(_) | Error::CopyAgain { .. } => Self::Refused,
-            Error::Unidentified(_) => Self::Unidentified,
-            Error::Ledger(LedgerError::Held(_)) => Self::Held,
+            Error::Refused(_)
+            | Error::ChecksFailed(_)
+            | Error::UnknownFiles(_)
+            | Error::CopyAgain { .. } => Self::Refused,
+            Error::Unidentified(_) | Error::OutOfDate { .. } => Self::Unidentified,
+            Error::Ledger(LedgerError::Held { .. }) => Self::Held,
             Error::Warehouse(_) | Error::Ledger(_) | Error::Interrupted | Error::Other(_) => {
                 Self::Error
             }

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 
 use super::exit::Exit;
 use super::globals::{Globals, not_blank};
+use super::report::Ending;
 use super::retire::with_final_record;
-use super::run::{Ending, Jobs, Run};
+use super::run::{Jobs, Run};
 use super::terminal::tell;
 use crate::controller::{ApplyOptions, Controller, Preview, preview};
 use crate::engine::{Phase, Result, Route};
@@ -54,6 +55,9 @@ pub struct RollbackArgs {
     /// Why, for the journal
     #[arg(long, value_name = "TEXT", value_parser = not_blank)]
     reason: Option<String>,
+    /// Go on from this copy of the ledger although it is out of date, because the newer one is lost
+    #[arg(long)]
+    newer_ledger_lost: bool,
 }
 
 fn forward_phase(text: &str) -> Result<Phase, String> {
@@ -128,7 +132,13 @@ pub async fn rollback(globals: &Globals, args: RollbackArgs) -> Result<Exit> {
     let run = Run::start(globals).await?;
     let (tables, confirm) = ([run.find(&args.table).await?], run.confirm(args.yes));
     run.each(&tables, Jobs::ONE, async |controller, _| {
-        controller.rollback(&tables[0], args.reason.as_deref(), &confirm).await.into()
+        let roll_back = async {
+            if args.newer_ledger_lost {
+                controller.give_up_the_newer_ledger(&tables[0]).await?;
+            }
+            controller.rollback(&tables[0], args.reason.as_deref(), &confirm).await
+        };
+        Ending::of_a_rollback(roll_back.await)
     })
     .await
 }

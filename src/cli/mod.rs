@@ -7,15 +7,17 @@ mod diff;
 mod discover;
 mod editors;
 mod exit;
-mod globals;
+mod files;
+pub mod globals;
 mod insert;
 mod journal;
 mod ledger;
 mod migrate;
-mod observe;
+pub mod observe;
 mod pipelinewise;
 mod plan;
 mod rehearse;
+pub mod report;
 mod retire;
 mod review;
 mod run;
@@ -23,7 +25,7 @@ mod sandbox;
 mod serve;
 mod sessions;
 mod singer;
-mod status;
+pub mod status;
 mod terminal;
 
 use std::io::IsTerminal;
@@ -71,6 +73,7 @@ async fn dispatch(globals: &Globals, command: Command) -> Result<Exit> {
         Command::Status(args) => status::run(globals, args).await,
         Command::Validate(args) => review::validate(globals, args).await,
         Command::Waive(args) => review::waive(globals, args).await,
+        Command::Files(args) => files::run(globals, args).await,
         Command::Observe(args) => observe::run(globals, args).await,
         Command::SignOff(args) => retire::sign_off(globals, args).await,
         Command::Retire(args) => retire::retire(globals, args).await,

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::globals::Globals;
-use super::run::{Ending, Jobs, Run};
+use super::report::Ending;
+use super::run::{Jobs, Run};
 use super::status::to_the_second;
 use super::terminal::{Terminal, finding_line, tell};
 use crate::controller::{Controller, Observation};
@@ -34,7 +35,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     .await
 }
 
-async fn observe(globals: &Globals, controller: &Controller, table: &ObjectName) -> Result<Ending> {
+pub async fn observe(
+    globals: &Globals,
+    controller: &Controller,
+    table: &ObjectName,
+) -> Result<Ending> {
     let observation = controller.observe(table).await?;
     let Observation { healthy, sample, window_is_over } = &observation;
     let standing = controller.ledger.migration(table).await?.map(|migration| migration.standing);
@@ -52,11 +57,11 @@ async fn observe(globals: &Globals, controller: &Controller, table: &ObjectName)
 
     let awaits_sign_off = standing.is_some_and(|it| it.halt.is_none() && !it.signed_off);
     Ok(Ending {
-        plan: None,
         error: (!healthy).then(|| Error::ChecksFailed(failed(&sample.checks))),
         lines: lines.into_iter().map(|line| format!("  {line}")).collect(),
         fields: serde_json::from_value(json!(observation))?,
         next: (awaits_sign_off && *window_is_over)
             .then(|| globals.command(&["sign-off", &table.to_string()])),
+        ..Ending::default()
     })
 }

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::globals::{Globals, not_blank};
-use super::run::{Ending, Jobs, Run};
+use super::report::Ending;
+use super::run::{Jobs, Run};
 use crate::controller::Controller;
 use crate::engine::{Phase, Result};
 use crate::record;
@@ -24,6 +25,9 @@ pub struct RetireArgs {
     /// Do not ask for the table's name
     #[arg(long)]
     yes: bool,
+    /// Go on from this copy of the ledger although it is out of date, because the newer one is lost
+    #[arg(long)]
+    newer_ledger_lost: bool,
 }
 
 pub async fn sign_off(globals: &Globals, args: SignOffArgs) -> Result<Exit> {
@@ -39,8 +43,13 @@ pub async fn retire(globals: &Globals, args: RetireArgs) -> Result<Exit> {
     let run = Run::start(globals).await?;
     let (tables, confirm) = ([run.find(&args.table).await?], run.confirm(args.yes));
     run.each(&tables, Jobs::ONE, async |controller, _| {
-        with_final_record(controller, &tables[0], controller.retire(&tables[0], &confirm).await)
-            .await
+        let retire = async {
+            if args.newer_ledger_lost {
+                controller.give_up_the_newer_ledger(&tables[0]).await?;
+            }
+            controller.retire(&tables[0], &confirm).await
+        };
+        with_final_record(controller, &tables[0], retire.await).await
     })
     .await
 }

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::globals::{Globals, find_table, not_blank};
-use super::run::waiver_hints;
+use super::report::waiver_hints;
 use super::status::Status;
 use super::terminal::{Terminal, finding_line, print, print_json, tell};
 use crate::controller::Controller;
@@ -71,8 +71,8 @@ pub async fn waive(globals: &Globals, args: WaiveArgs) -> Result<Exit> {
 }
 
 async fn tell_next(globals: &Globals, controller: &Controller, table: &ObjectName) -> Result<()> {
-    if let Some(migration) = controller.ledger.migration(table).await? {
-        tell(format!("next: {}", Status::of(globals, &controller.ledger, migration).next));
+    if let Some(status) = Status::read(globals, &controller.ledger, table).await? {
+        tell(format!("next: {}", status.next));
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::exit::Exit;
 use super::globals::{Globals, find_table};
 use super::terminal::{grid, print, print_json, tell};
-use crate::engine::{Error, Phase, Result};
+use crate::engine::{Error, Journal, Phase, Result};
 use crate::ledger::{Halt, Ledger, Migration, Standing};
 use crate::warehouse::ObjectName;
 
@@ -29,16 +29,34 @@ pub struct Status {
     unflagged_since: Option<DateTime<Utc>>,
     /// From `suspend` until a conversion is finished, its tasks and pipes stand still.
     writers_stopped_since: Option<DateTime<Utc>>,
+    /// Since when the migration has had its pipes paused.
+    loads_stopped_since: Option<DateTime<Utc>>,
     window_ends: Option<DateTime<Utc>>,
     signed_off: bool,
     pub next: String,
 }
 
 impl Status {
-    pub fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Self {
-        let Migration { table, standing, since, suspended_at, .. } = migration;
+    /// None if the ledger has no migration of the table.
+    pub async fn read(
+        globals: &Globals,
+        ledger: &Ledger,
+        table: &ObjectName,
+    ) -> Result<Option<Self>> {
+        let Some(migration) = ledger.migration(table).await? else { return Ok(None) };
+        Self::of(globals, ledger, migration).await.map(Some)
+    }
+
+    async fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Result<Self> {
+        let Migration { id, table, standing, since, suspended_at } = migration;
         let Standing { kind, state, halt, window_ends, signed_off } = standing;
         let (phase, name) = (state.parse::<Phase>().ok(), table.to_string());
+        let loads_stopped_since = match phase {
+            Some(phase) if !phase.is_at_rest() => {
+                Journal::history(ledger, id).await?.loads_stopped_since
+            }
+            _ => None,
+        };
         let (activity, next) = match (phase, &halt) {
             (Some(Phase::Observe), Some(Halt::Unhealthy(_))) => {
                 ("unhealthy", vec!["observe", &name])
@@ -66,7 +84,7 @@ impl Status {
             Some(Halt::Blocked(reason) | Halt::Unhealthy(reason)) => Some(reason),
             _ => None,
         };
-        Self {
+        Ok(Self {
             table,
             kind,
             state,
@@ -75,10 +93,17 @@ impl Status {
             since,
             unflagged_since,
             writers_stopped_since,
+            loads_stopped_since,
             window_ends,
             signed_off,
             next: globals.command(&next),
-        }
+        })
+    }
+
+    /// What must be said before anything else.
+    pub fn alarm(&self) -> Option<String> {
+        let since = to_the_second(self.loads_stopped_since?);
+        Some(format!("loads are stopped since {since} for {}", self.table))
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -114,9 +139,10 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         )));
     }
     migrations.retain(|migration| tables.is_empty() || tables.contains(&migration.table));
-    let statuses: Vec<_> = (migrations.into_iter())
-        .filter_map(|migration| Some(Status::of(globals, ledger.as_ref()?, migration)))
-        .collect();
+    let mut statuses = Vec::new();
+    for (migration, ledger) in migrations.into_iter().zip(ledger.iter().cycle()) {
+        statuses.push(Status::of(globals, ledger, migration).await?);
+    }
     if globals.json {
         print_json(&statuses);
     } else if statuses.is_empty() {
@@ -132,6 +158,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
 }
 
 fn print_text(statuses: &[Status]) {
+    statuses.iter().filter_map(Status::alarm).for_each(|alarm| print(format!("{alarm}\n")));
     let rows = statuses.iter().map(|status| {
         let Status { table, kind, state, activity, since, next, .. } = status;
         vec![

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::preview::{Work, planned};
 use super::record::Record;
 use super::{Confirm, Controller, kinds};
-use crate::engine::{APPROVAL, Error, Journal, Phase, Playbook, Progress, Result};
+use crate::engine::{APPROVAL, Error, Journal, Phase, Playbook, Progress, Result, Signal};
 use crate::ledger::{Event, NewEntry};
 use crate::plan::{Plan, PlanFile};
 use crate::steps::Stamp;
@@ -60,8 +60,8 @@ impl Controller {
         self.holding(table, "apply", async |journal| {
             let phase = journal.history.phase;
             let has_ended = journal.migration().is_some()
-                && Record::read(&journal.history)?.makes_way_for(file, phase, options.again)?;
-            if journal.migration().is_none() || has_ended && options.again {
+                && Record::read(&journal.history)?.makes_way_for(file, &journal.history, options.again)?;
+            if journal.migration().is_none() || has_ended && (options.again || phase == Phase::Baseline) {
                 return self.start(journal, file, &options, confirm).await;
             }
             match phase {
@@ -88,7 +88,12 @@ impl Controller {
         let (table, phase) = (&file.plan.table, journal.history.phase);
         let record = Record::read(&journal.history)?;
         record.require_same_plan(file)?;
-        let approval = options.approval_of(&Work::of(&file.plan, &record.baseline)?)?;
+        // The digest that it began under still holds, even if a later release prints another.
+        let approval = match journal.history.approval()?.filter(|it| options.approved.contains(it))
+        {
+            None => options.approval_of(&Work::of(&file.plan, &record.baseline)?)?,
+            same => same,
+        };
         let migration = self.stored(journal).await?;
         options.require_a_phase_of(&*migration)?;
         match phase {
@@ -145,6 +150,7 @@ impl Controller {
         detail["rollback_sql"] = json!(planned(&*migration, &[Phase::RollingBack]));
         detail["digest"] = json!(work.digest);
         detail[APPROVAL] = json!(approval);
+        self.end_an_unbegun_migration(journal).await?;
         journal.open(id, plan.kind()).await?;
         let (goal, reason) = (summary.goal, summary.reason);
         let summary = format!("started a migration to {goal} for {}: {reason}", plan.operator);
@@ -152,6 +158,17 @@ impl Controller {
             (journal.entry(Event::Started, summary), journal.standing(Phase::Baseline, None));
         journal.append(NewEntry { detail, standing, ..entry }).await?;
         self.runner(journal, &*migration).run(options.until).await
+    }
+
+    /// One that stopped before its first change has nothing to undo, and an edited plan replaces it.
+    async fn end_an_unbegun_migration(&self, journal: &mut Journal<'_>) -> Result<()> {
+        if journal.migration().is_none() || !journal.history.is_unbegun() {
+            return Ok(());
+        }
+        let unbegun = self.stored(journal).await?;
+        let mut runner = self.runner(journal, &*unbegun);
+        runner.signal(Signal::RollBack, "rolling back: the plan was edited".to_owned()).await?;
+        runner.signal(Signal::Finished, "nothing had been changed".to_owned()).await
     }
 
     /// Readers are without the table, so this waits for no window and no precondition.

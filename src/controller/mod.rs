@@ -1,23 +1,26 @@
 //! What an operator can ask of one table's migration. The command line and the demo both come here.
 
 mod apply;
+mod files;
 mod kinds;
 mod observe;
 mod preview;
 mod record;
 mod review;
+mod rollback;
 
 use std::sync::Arc;
 
+use chrono::SubsecRound;
+
 pub use apply::ApplyOptions;
+pub use files::listed_files;
 pub use kinds::footprint;
 pub use observe::Observation;
 pub use preview::{PlannedStep, Preview, preview};
 
 use self::record::Record;
-use crate::engine::{
-    Error, Journal, Mismatch, Monitor, Phase, Playbook, Result, Runner, Signal, StopFlag,
-};
+use crate::engine::{Error, Journal, Mismatch, Monitor, Phase, Playbook, Result, Runner, StopFlag};
 use crate::ledger::{Event, Ledger, NewEntry};
 use crate::steps::{Claimant, Marker, Stamp};
 use crate::warehouse::{Client, ObjectName};
@@ -46,37 +49,6 @@ impl Controller {
         .await
     }
 
-    pub async fn rollback(
-        &self,
-        table: &ObjectName,
-        reason: Option<&str>,
-        confirm: Confirm<'_>,
-    ) -> Result<()> {
-        self.holding(table, "rollback", async |journal| {
-            let migration = self.stored(journal).await?;
-            let phase = journal.history.phase;
-            if phase == Phase::RolledBack {
-                return Ok(());
-            }
-            if matches!(phase, Phase::Retiring | Phase::Retired) {
-                return Err(Error::Refused(format!(
-                    "{table} is {phase}, and retirement drops what a rollback needs; the journal's \
-                     first entry has the old definitions"
-                )));
-            }
-            confirm(table, &format!("This rolls {table} back from `{phase}`."))?;
-            if phase == Phase::RollingBack {
-                return self.carry_on(journal, &*migration, None).await;
-            }
-            let mut runner = self.seated(journal, &*migration).await?;
-            runner.allow_rollback().await?;
-            let summary = format!("rolling back: {}", reason.unwrap_or("no reason given"));
-            runner.signal(Signal::RollBack, summary).await?;
-            runner.run(None).await
-        })
-        .await
-    }
-
     /// Runs `work` with the table locked and its latest migration open, and journals a refusal.
     async fn holding<T>(
         &self,
@@ -85,7 +57,14 @@ impl Controller {
         work: impl AsyncFnOnce(&mut Journal<'_>) -> Result<T>,
     ) -> Result<T> {
         require_same_account(&self.client, &self.ledger).await?;
-        let lock = self.ledger.lock(table).await;
+        let holder = format!(
+            "`{command}`, started by {} on {} at {}, process {}",
+            self.operator,
+            host(),
+            chrono::Utc::now().trunc_subsecs(0),
+            std::process::id()
+        );
+        let lock = self.ledger.lock(table, &holder).await;
         let mut journal = Journal::new(&self.ledger, &self.client, &self.operator, table);
         if let Some(latest) = self.ledger.migration(table).await? {
             journal.open(latest.id, &latest.standing.kind).await?;
@@ -116,8 +95,7 @@ impl Controller {
     }
 
     fn claimant(&self) -> Claimant {
-        let host = whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".to_owned());
-        let path = std::path::absolute(self.ledger.path()).unwrap_or_default();
+        let (host, path) = (host(), std::path::absolute(self.ledger.path()).unwrap_or_default());
         Claimant {
             description: format!("{} on {host} with the ledger {}", self.operator, path.display()),
             ledger: self.ledger.lineage().clone(),
@@ -134,7 +112,14 @@ impl Controller {
         if phase.is_at_rest() || until.is_some_and(|last| phase > last) {
             return Ok(());
         }
-        self.take_seat(migration).await?;
+        if phase < journal.history.reached {
+            return Err(Error::Refused(format!(
+                "the ledger that is lost had reached `{}`, and this one lacks what it would take to go \
+                 on from there; roll back",
+                journal.history.reached
+            )));
+        }
+        self.seated(journal, migration).await?;
         let standing = journal.standing(phase, None);
         journal
             .append(NewEntry {
@@ -169,6 +154,10 @@ impl Controller {
     ) -> Runner<'a, 'j> {
         Runner { journal, playbook: migration, monitor: &*self.monitor, stop: &self.stop }
     }
+}
+
+fn host() -> String {
+    whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".to_owned())
 }
 
 /// Another account may well have objects of the same names, and must not be taken for this one.

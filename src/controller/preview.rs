@@ -95,7 +95,7 @@ async fn started(
     let Some(latest) = ledger.migration(&file.plan.table).await? else { return Ok(None) };
     let history = Journal::history(ledger, latest.id).await?;
     let record = Record::read(&history)?;
-    if record.makes_way_for(file, history.phase, false)? {
+    if record.makes_way_for(file, &history, false)? {
         return Ok(None);
     }
     record.require_same_plan(file)?;

@@ -35,11 +35,12 @@ impl Record {
         Ok(PlanFile::parse(&format!("{} (as stored in the ledger)", self.plan_file), &self.plan)?)
     }
 
-    /// Whether, having come to `phase`, it leaves the table free to be migrated under `file`.
-    /// A companion grows stale, so its own plan may be applied `again` for a fresh one.
-    pub fn makes_way_for(&self, file: &PlanFile, phase: Phase, again: bool) -> Result<bool> {
+    /// Whether it leaves the table free to be migrated under `file`. A companion grows stale, so its
+    /// own plan may be applied `again` for a fresh one.
+    pub fn makes_way_for(&self, file: &PlanFile, history: &History, again: bool) -> Result<bool> {
         let stored = self.plan()?.plan;
-        Ok(match phase {
+        Ok(match history.phase {
+            _ if history.is_unbegun() => stored != file.plan,
             Phase::RolledBack => true,
             Phase::Observe | Phase::Retired if only_copies(&stored) => again || stored != file.plan,
             Phase::Retired => stored != file.plan,

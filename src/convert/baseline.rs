@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::metadata::Metadata;
 use crate::catalog::{FutureGrant, Object, PipeStatus};
-use crate::steps::{PipeRecord, TaskRecord};
+use crate::files::PipeRecord;
+use crate::steps::TaskRecord;
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,69 +1,71 @@
 //! Whether the native table can take all that has been written since the promotion, and how.
 
 use super::metadata::Metadata;
-use super::name::Holder;
 use super::tally::{COPY, Json, NATIVE};
 use super::types::Mapping;
-use super::{Conversion, masks, survey};
-use crate::engine::{Context, Error, Result};
+use super::{Conversion, masks};
+use crate::engine::{CheckId, Context, Result, WayBack};
 use crate::warehouse::{Client, ObjectName, list, tally};
 
 /// Captured before the native table is rewritten.
 pub const CARRYING_BACK: &str = "carrying back";
 
 impl Conversion {
-    pub(super) async fn require_a_way_back(&self, cx: Context<'_>) -> Result<()> {
-        if self.places(cx).await?.holder != Holder::Copy {
-            return Ok(());
-        }
-        let obstacles = self.obstacles(cx).await?;
-        if obstacles.is_empty() {
-            return Ok(());
-        }
-        Err(Error::Refused(format!(
-            "a rollback would lose something, so {} stays as it is:\n  {}",
-            self.names.table,
-            obstacles.join("\n  ")
-        )))
-    }
-
-    async fn obstacles(&self, cx: Context<'_>) -> Result<Vec<String>> {
+    /// What would keep the copy's rows from being carried back, or be lost by it.
+    pub(super) async fn look_at_the_rows(
+        &self,
+        cx: Context<'_>,
+        way_back: &mut WayBack,
+    ) -> Result<()> {
         let (client, tables) = (cx.client, self.both(cx).await?);
         let [native, copy] = &tables;
         let (old, new) =
             (Metadata::read(client, native).await?, Metadata::read(client, copy).await?);
-        let mut obstacles = self.changed_columns(&new);
-        if !obstacles.is_empty() {
-            return Ok(obstacles);
-        }
-        let hazards = survey::new_hazards(client, &self.plan, &self.baseline.shape);
-        obstacles
-            .extend(client.with_every_role(hazards).await??.notes.into_iter().map(|it| it.text));
+        let obstacles = &mut way_back.obstacles;
         let unprotected = new.policies.iter().filter(|policy| !old.policies.contains(policy));
         obstacles
             .extend(unprotected.map(|policy| format!("{native} lacks the {policy}; attach it")));
+        let changed = self.changed_columns(&new);
+        if !changed.is_empty() {
+            obstacles.extend(changed);
+            return Ok(());
+        }
 
-        let Some(seal) = self.seal(cx.history)? else { return Ok(obstacles) };
-        if !self.is_written(client, copy, COPY, &seal).await? {
-            return Ok(obstacles);
+        let seal = self.seal(cx.history)?;
+        let is_written = async |table, side| match &seal {
+            Some(seal) => self.is_written(client, table, side, seal).await,
+            None => Ok(true),
+        };
+        if !is_written(copy, COPY).await? {
+            if is_written(native, NATIVE).await? {
+                let warning =
+                    format!("{native} has been written, and readers will see those writes");
+                way_back.warnings.push(warning);
+            }
+            return Ok(());
         }
         for policy in masks::in_the_way(client, &[old.policies, new.policies].concat()).await? {
             obstacles
                 .push(format!("the {policy} may mask the rows to carry back; exempt the owner"));
         }
-        if let hidden @ 1.. = self.tally(client, &tables, Json::Respelt).await?.hidden_rows() {
+        let tally = self.tally(client, &tables, Json::Respelt).await?;
+        if let hidden @ 1.. = tally.hidden_rows() {
             obstacles
                 .push(format!("a policy hides {hidden} rows from the owner; exempt the owner"));
         }
-        let is_our_write = cx.history.captured::<bool>(CARRYING_BACK)?.is_some();
-        if !is_our_write && self.is_written(client, native, NATIVE, &seal).await? {
-            obstacles.push(format!(
-                "both tables have been written since the promotion; move the changes in {native} to \
-                 {copy}, and undo them there"
-            ));
-        }
         obstacles.extend(self.misfits(client, copy).await?);
-        Ok(obstacles)
+        // Overwriting the native table loses what dropping it would, so the same checks guard it.
+        let is_our_write = cx.history.captured::<bool>(CARRYING_BACK)?.is_some();
+        if !tally.is_within_the_other(NATIVE) && !is_our_write && is_written(native, NATIVE).await?
+        {
+            way_back.findings =
+                self.run_checks(cx, &[CheckId::Companion, CheckId::Reconciliation]).await?;
+            way_back.findings[0].detail += &format!(
+                "; both tables have been written since the promotion, and a rollback overwrites \
+                 {native}. Move its changes to {copy} first"
+            );
+        }
+        Ok(())
     }
 
     fn changed_columns(&self, copy: &Metadata) -> Vec<String> {

@@ -28,21 +28,27 @@ impl Step for Validate {
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let conversion = &self.0;
         cx.client.use_warehouse(conversion.plan.build_warehouse()).await?;
-        let tables = conversion.both(cx).await?;
+        let places = conversion.places_of_what_is_left(cx).await?;
         let mut others = Vec::new();
-        if !conversion.plan.promotes() || conversion.places(cx).await?.holder == Holder::Copy {
+        if !conversion.plan.promotes() || places.holder == Holder::Copy {
             others.push(CheckId::Readers);
         }
-        let mut findings = Vec::new();
+        let mut nothing_to_compare = None;
         if cx.history.phase == Phase::Observe {
             others.extend([CheckId::Pipe, CheckId::Companion, CheckId::Reconciliation]);
+            if !places.has_native || places.copy.is_none() {
+                nothing_to_compare = Some("one of the two tables is gone".to_owned());
+            } else if conversion.has_moved_on(cx).await? {
+                let name = &conversion.names.table.name;
+                nothing_to_compare = Some(format!("{name} has been written since validation"));
+            }
         }
-        if cx.history.phase == Phase::Observe && conversion.has_moved_on(cx, &tables).await? {
-            let reason =
-                format!("{} has been written since validation", conversion.names.table.name);
+        let mut findings = Vec::new();
+        if let Some(reason) = nothing_to_compare {
             let settled = OF_ROWS.into_iter().chain(OF_METADATA);
             findings.extend(settled.map(|id| Finding::not_applicable(id, &reason)));
         } else {
+            let tables = conversion.both(cx).await?;
             findings.extend(conversion.judge_metadata(cx.client, &tables).await?);
             findings.extend(conversion.judge_rows(cx.client, &tables).await?);
         }

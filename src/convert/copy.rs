@@ -3,12 +3,13 @@
 use async_trait::async_trait;
 
 use super::metadata::Metadata;
-use super::name::{COPY_CREATED_ON, Places, is_marked, without_mark};
-use super::tally::COPY;
-use super::{Convert, of_this_copy};
+use super::name::{COPY_CREATED_ON, Places, is_marked, with_mark, without_mark};
+use super::promote::earlier_seals;
+use super::tally::{COPY, Json, Tally};
+use super::{Convert, Names, of_this_copy};
 use crate::catalog::{self, Grant, Kind};
 use crate::engine::{Context, Error, Probe, Result, Step};
-use crate::warehouse::{Client, ObjectName, list, literal};
+use crate::warehouse::{Client, ObjectName, WarehouseError, code, literal};
 
 /// The key of both tables' tokens just before the fill.
 pub const BEFORE_THE_FILL: &str = "tokens before the fill";
@@ -25,6 +26,51 @@ impl Step for Pledge {
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let summary = format!("the operator gives their word that {}", self.0);
         Probe::capture(cx.history, &of_this_copy("pledge", cx.history), summary, &self.0)
+    }
+}
+
+/// Stops the run if an earlier conversion's copy, which is to be replaced, may hold others' writes.
+pub struct RequireDisposable(pub Convert);
+
+#[async_trait]
+impl Step for RequireDisposable {
+    fn name(&self) -> String {
+        "look for writes to the earlier copy".to_owned()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let (conversion, Names { table, iceberg, .. }) = (&self.0, &self.0.names);
+        if !conversion.places(cx).await?.has_stale_companion {
+            return Ok(Probe::Done);
+        }
+        let token = catalog::last_change(cx.client, iceberg).await?;
+        let seals = earlier_seals(cx.history)?;
+        if seals.iter().any(|seal| seal.sides[COPY].token == token) {
+            return Ok(Probe::Done);
+        }
+        let is_disposable = match conversion
+            .tally(cx.client, &[table.clone(), iceberg.clone()], Json::AsWritten)
+            .await
+        {
+            // Its columns are no longer the table's.
+            Err(Error::Warehouse(WarehouseError::Sql(error))) if error.code != code::CANCELLED => {
+                false
+            }
+            tally => {
+                let tally = tally?;
+                let is_as_sealed =
+                    |seal: &Tally| seal.sides[COPY].digest == tally.sides[COPY].digest;
+                tally.is_within_the_other(COPY) || seals.iter().any(is_as_sealed)
+            }
+        };
+        if is_disposable {
+            return Ok(Probe::Done);
+        }
+        Err(Error::Refused(format!(
+            "{iceberg} is an earlier conversion's copy, and has rows that {table} lacks. If nobody needs \
+             them, run `{}`; otherwise rename it",
+            conversion.drop_copy()
+        )))
     }
 }
 
@@ -51,7 +97,10 @@ impl Step for CreateCopy {
                 let summary = format!("the copy is {copy}");
                 Probe::capture(cx.history, COPY_CREATED_ON, summary, &copy.created_on)
             }
-            Places { has_stale_companion: true, .. } => Ok(Probe::Change(vec![self.0.drop_copy()])),
+            Places { has_stale_companion: true, .. } => {
+                RequireDisposable(self.0.clone()).probe(cx).await?;
+                Ok(Probe::Change(vec![self.0.drop_copy()]))
+            }
             _ => Ok(Probe::Change(vec![self.0.create_copy()])),
         }
     }
@@ -69,11 +118,19 @@ impl Step for Complete {
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let [native, copy] = self.0.both(cx).await?;
-        let wanted = self.0.carried(&Metadata::read(cx.client, &native).await?);
+        let mut wanted = self.0.carried(&Metadata::read(cx.client, &native).await?);
         let found = Metadata::read(cx.client, &copy).await?;
         // With other columns nothing can be mended, and the `columns` check says why.
         if !wanted.columns.iter().all(|column| found.column(&column.name).is_some()) {
             return Ok(Probe::Done);
+        }
+        let comment = std::mem::replace(&mut wanted.comment, found.comment.clone());
+        if comment != found.comment {
+            // The mark stays, since a copy without one has been handed over.
+            let is_ours = self.0.places(cx).await?.copy.as_ref().is_some_and(is_marked);
+            let comment =
+                if is_ours { Some(with_mark(comment.as_deref(), &self.0.stamp)) } else { comment };
+            return Ok(Probe::Change(vec![set_comment(Kind::IcebergTable, &copy, comment)]));
         }
         let lacking = wanted.beyond(&found).into_iter().filter_map(|fact| fact.alteration);
         Ok(Probe::change(lacking.map(|change| format!("ALTER ICEBERG TABLE {copy} {change}"))))
@@ -105,33 +162,6 @@ impl Step for SaveGrants {
         let mut grants: Vec<_> = held.others.iter().filter(|grant| grant.fits_iceberg()).collect();
         grants.extend(besides);
         Probe::capture(cx.history, Self::KEY, format!("recorded {} grants", grants.len()), &grants)
-    }
-}
-
-/// Where the plan's owner is a role above the table's.
-pub struct SetOwner(pub Convert);
-
-#[async_trait]
-impl Step for SetOwner {
-    fn name(&self) -> String {
-        "give the copy its owner".to_owned()
-    }
-
-    fn preview(&self) -> Vec<String> {
-        let is_the_plans = self.0.baseline.shape.source.owner.as_ref() == Some(&self.0.plan.owner);
-        if is_the_plans { Vec::new() } else { vec![self.statement()] }
-    }
-
-    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let owner = self.0.places(cx).await?.copy.and_then(|copy| copy.owner);
-        Ok(Probe::change((owner != self.0.baseline.shape.source.owner).then(|| self.statement())))
-    }
-}
-
-impl SetOwner {
-    fn statement(&self) -> String {
-        let (copy, owner) = (&self.0.names.iceberg, &self.0.baseline.shape.metadata.grants.owner);
-        format!("GRANT OWNERSHIP ON ICEBERG TABLE {copy} TO {} COPY CURRENT GRANTS", list(owner))
     }
 }
 
@@ -183,14 +213,10 @@ async fn is_empty(client: &Client, table: &ObjectName) -> Result<bool> {
 /// Hands the copy over: it gets the user's comment, and no later conversion takes it for its own.
 pub struct Unmark(pub Convert);
 
-impl Unmark {
-    fn statement(table: &ObjectName, comment: Option<String>) -> String {
-        match comment {
-            Some(comment) => {
-                format!("ALTER ICEBERG TABLE {table} SET COMMENT = {}", literal(comment))
-            }
-            None => format!("ALTER ICEBERG TABLE {table} UNSET COMMENT"),
-        }
+pub fn set_comment(kind: Kind, table: &ObjectName, comment: Option<String>) -> String {
+    match comment {
+        Some(comment) => format!("ALTER {kind} {table} SET COMMENT = {}", literal(comment)),
+        None => format!("ALTER {kind} {table} UNSET COMMENT"),
     }
 }
 
@@ -202,7 +228,8 @@ impl Step for Unmark {
 
     fn preview(&self) -> Vec<String> {
         let (names, comment) = (&self.0.names, self.0.baseline.shape.metadata.comment.clone());
-        vec![Self::statement(
+        vec![set_comment(
+            Kind::IcebergTable,
             if self.0.plan.promotes() { &names.table } else { &names.iceberg },
             comment,
         )]
@@ -210,8 +237,9 @@ impl Step for Unmark {
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let marked = self.0.places(cx).await?.copy.filter(is_marked);
-        let unmark =
-            |copy: catalog::Object| Self::statement(&copy.name, without_mark(copy.comment));
+        let unmark = |copy: catalog::Object| {
+            set_comment(Kind::IcebergTable, &copy.name, without_mark(copy.comment))
+        };
         Ok(Probe::change(marked.map(unmark)))
     }
 }

@@ -17,6 +17,7 @@ mod summary;
 mod survey;
 mod tally;
 mod types;
+mod way_back;
 
 use std::sync::Arc;
 
@@ -29,9 +30,11 @@ pub use self::survey::{MANAGED_STORAGE, assess};
 pub use self::types::Mapping;
 use crate::engine::{
     CheckId, Context, History, Phase, Playbook, Result, Route, Sample, Step, Steps, Summary,
+    WayBack,
 };
+use crate::files::Feed;
 use crate::plan::{Common, IcebergPlan};
-use crate::steps::{Claim, Claimant, Feed, Marker, Original, Stamp};
+use crate::steps::{Claim, Claimant, Marker, Original, Reclaim, Stamp};
 use crate::warehouse::{Ident, ObjectName};
 
 /// Every object that the plan alone shows its conversion to create, change or drop.
@@ -86,9 +89,19 @@ impl Convert {
         claimant: Claimant,
     ) -> Result<Self> {
         let shape = &baseline.shape;
+        let has_a_rival_stage = Feed::are_rivals(&shape.pipes)?;
         let feeds = shape.pipes.iter().zip(&baseline.pipe_health).map(|(record, status)| {
-            let since = Feed::start(record, status, baseline.writers_ran_until);
-            Ok(Feed { record: record.clone(), copy: record.copy()?, table: None, since })
+            Ok(Feed {
+                record: record.clone(),
+                copy: record.copy()?,
+                table: None,
+                files: plan.files.clone(),
+                has_a_rival_stage,
+                baseline: baseline.writers_ran_until,
+                status_at_baseline: status.clone(),
+                was_left_paused: baseline.writers_ran_until < baseline.taken_at,
+                restarted_in: Phase::Promote,
+            })
         });
         let feeds = feeds.collect::<Result<_>>()?;
         let mappings = Mapping::of_supported(&shape.metadata.columns, plan.version);
@@ -123,7 +136,7 @@ impl Playbook for Convert {
     }
 
     fn claim(&self) -> Arc<dyn Step> {
-        Arc::new(self.claim_step())
+        Arc::new(Reclaim(self.claim_step()))
     }
 
     fn checks(&self, phase: Phase) -> Option<Arc<dyn Step>> {
@@ -139,8 +152,16 @@ impl Playbook for Convert {
         Some(Arc::new(observe::Require(self.clone(), &[CheckId::Written, CheckId::Reconciliation])))
     }
 
-    async fn allow_rollback(&self, cx: Context<'_>) -> Result<()> {
-        self.require_a_way_back(cx).await
+    async fn survey_way_back(&self, cx: Context<'_>) -> Result<WayBack> {
+        self.look_at_the_way_back(cx).await
+    }
+
+    fn pauses_briefly(&self) -> bool {
+        false
+    }
+
+    async fn restart_loads(&self, cx: Context<'_>) -> Result<Steps> {
+        self.restart_the_pipes_if_safe(cx).await
     }
 }
 

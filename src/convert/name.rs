@@ -46,14 +46,28 @@ pub enum Holder {
 pub struct Places {
     pub holder: Holder,
     pub native: ObjectName,
+    pub has_native: bool,
     pub copy: Option<Object>,
     /// Whether the copy's name is taken by the stale companion that the baseline saw.
     pub has_stale_companion: bool,
 }
 
 impl Conversion {
-    /// Anything else under one of the three names is an error.
+    /// Anything else under one of the three names is an error, and so is a missing native table.
     pub(super) async fn places(&self, cx: Context<'_>) -> Result<Places> {
+        let places = self.places_of_what_is_left(cx).await?;
+        if places.has_native { Ok(places) } else { Err(self.native_is_gone().into()) }
+    }
+
+    fn native_is_gone(&self) -> Mismatch {
+        let original = self.original();
+        let found = "no such table. UNDROP it, or keep the Iceberg table: once the checks that need \
+                     the native one are waived, `sign-off` and `retire` finish";
+        Mismatch::new(list(&original.names), original.description(), found)
+    }
+
+    /// The same, where someone may have dropped the native table.
+    pub(super) async fn places_of_what_is_left(&self, cx: Context<'_>) -> Result<Places> {
         let (names, original) = (&self.names, self.original());
         let mut found = catalog::objects(cx.client, Scope::Family(&names.table)).await?;
         found
@@ -65,7 +79,11 @@ impl Conversion {
         let copy = take(&|object| {
             let is_stamped =
                 object.comment.as_ref().is_some_and(|it| it.contains(self.stamp.as_str()));
-            let is_the_copy = is_stamped || Some(object.created_on) == known;
+            // A ledger that is lost may have made and promoted a copy that this one never saw.
+            let is_a_lost_ledgers = cx.history.lost_ledger.is_some()
+                && cx.history.reached >= Phase::Promote
+                && object.created_on > self.baseline.taken_at;
+            let is_the_copy = is_stamped || Some(object.created_on) == known || is_a_lost_ledgers;
             is_the_copy && object.kind == Kind::IcebergTable && object.name != names.native
         });
         let stale = take(
@@ -75,20 +93,19 @@ impl Conversion {
         let expected = "the native table that the baseline saw, this conversion's copy, or nothing";
         let mut mismatches: Vec<_> =
             found.iter().map(|it| Mismatch::new(&it.name, expected, it)).collect();
-        let Some(native) = native.as_ref().filter(|_| mismatches.is_empty()) else {
-            let gone =
-                Mismatch::new(list(&original.names), original.description(), "no such table");
-            mismatches.extend(native.is_none().then_some(gone));
+        if !mismatches.is_empty() {
+            mismatches.extend(native.is_none().then(|| self.native_is_gone()));
             return Err(Error::Unidentified(mismatches));
-        };
-        let holder = match &copy {
-            _ if native.name == names.table => Holder::Native,
-            Some(copy) if copy.name == names.table => Holder::Copy,
+        }
+        let holder = match (&native, &copy) {
+            (Some(native), _) if native.name == names.table => Holder::Native,
+            (_, Some(copy)) if copy.name == names.table => Holder::Copy,
             _ => Holder::Nobody,
         };
         Ok(Places {
             holder,
-            native: native.name.clone(),
+            has_native: native.is_some(),
+            native: native.map_or(names.native.clone(), |native| native.name),
             copy,
             has_stale_companion: stale.is_some(),
         })

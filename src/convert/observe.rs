@@ -8,7 +8,8 @@ use super::tally::{COPY, Json, NATIVE, Tally};
 use super::{Conversion, Convert};
 use crate::catalog::{self, Grant, Kind};
 use crate::engine::{CheckId, Context, Finding, Mismatch, Probe, Result, Sample, Step, Waiver};
-use crate::steps::{Definitions, check_pipes, check_readers};
+use crate::files::check_pipes;
+use crate::steps::{Definitions, check_readers};
 use crate::warehouse::{Client, ObjectName, list};
 
 pub struct Require(pub Convert, pub &'static [CheckId]);
@@ -47,13 +48,10 @@ impl Conversion {
         if self.plan.promotes() { [COPY, NATIVE] } else { [NATIVE, COPY] }
     }
 
-    pub(super) async fn has_moved_on(
-        &self,
-        cx: Context<'_>,
-        tables: &[ObjectName; 2],
-    ) -> Result<bool> {
+    /// Whether the table that has the name has been written since validation.
+    pub(super) async fn has_moved_on(&self, cx: Context<'_>) -> Result<bool> {
         let [live, _] = self.live_and_frozen();
-        self.is_written(cx.client, &tables[live], live, &self.sealed(cx)?).await
+        self.is_written(cx.client, &self.names.table, live, &self.sealed(cx)?).await
     }
 
     fn sealed(&self, cx: Context<'_>) -> Result<Tally> {
@@ -114,6 +112,12 @@ impl Conversion {
     }
 
     async fn readers(&self, cx: Context<'_>) -> Result<Finding> {
+        // Retirement must not drop the native table while a stranger has the name.
+        if self.places_of_what_is_left(cx).await?.copy.is_none() {
+            return Err(
+                Mismatch::new(&self.names.iceberg, "this conversion's copy", "nothing").into()
+            );
+        }
         let copy = if self.plan.promotes() { &self.names.table } else { &self.names.iceberg };
         let mut owed: Vec<Grant> = cx.history.captured(SaveGrants::KEY)?.unwrap_or_default();
         owed.retain(Grant::is_for_reading);
@@ -132,7 +136,7 @@ impl Conversion {
     }
 
     async fn written(&self, cx: Context<'_>) -> Result<Finding> {
-        let is_written = self.has_moved_on(cx, &self.both(cx).await?).await?;
+        let is_written = self.has_moved_on(cx).await?;
         let examined = format!("the rows of {}, against those promoted", self.names.table.name);
         Ok(Finding::new(CheckId::Written, examined, json!({ "written": is_written }))
             .fault_if(!is_written, "no writer has changed them yet"))

@@ -4,18 +4,22 @@ use std::sync::Arc;
 
 use super::Convert;
 use super::checks::{StillSafe, ValidateOnce};
-use super::copy::{Complete, CreateCopy, Fill, Pledge, SaveGrants, SetOwner, Unmark};
+use super::copy::{Complete, CreateCopy, Fill, Pledge, RequireDisposable, SaveGrants, Unmark};
 use super::name::{Holder, Identify, RestoreName, While};
 use super::observe::{NativeUnwritten, Require};
 use super::promote::{Confirm, Promote, RequireCurrent, Seal};
-use super::rollback::{CarryBack, CompleteNative, Demote, DropCopy, ReportLoss};
+use super::rollback::{
+    CarryBack, CompleteNative, Demote, DropCopy, NoteStoppedTasks, ReportLoss, UnlessStopped,
+};
 use crate::catalog::{FutureGrant, Grant, Kind};
-use crate::engine::{CheckId, Phase, Step, Steps};
+use crate::engine::{CheckId, Context, Phase, Result, Step, Steps};
+use crate::files::{CompareWithHistory, LoadMissed, PausePipes, RequireSettled, start_pipes};
 use crate::steps;
 use crate::steps::{
-    CloseGap, Discard, DropOwned, Leftover, OpenWindow, PausePipes, Reclaim, Securable, SetGrants,
-    SetTaskState, StartPipe, Wanted,
+    CarryOwner, Discard, DropOwned, Leftover, OpenWindow, Reclaim, Securable, SetGrants,
+    SetTaskState, Wanted,
 };
+use crate::warehouse::Ident;
 
 impl Convert {
     pub(super) fn phase(&self, phase: Phase, reached: Phase) -> Steps {
@@ -23,7 +27,13 @@ impl Convert {
         let work = match phase {
             Phase::Baseline => {
                 let hide = SetGrants::hiding(marker, &self.baseline.shape.future_grants);
-                return steps![Identify(self.clone()), self.claim_step(), hide];
+                return steps![
+                    Identify(self.clone()),
+                    RequireDisposable(self.clone()),
+                    CompareWithHistory(self.feeds.clone()),
+                    self.claim_step(),
+                    hide,
+                ];
             }
             Phase::Suspend => [steps![Pledge(self.pledge())], self.stop_writers()].concat(),
             Phase::Copy => self.copy(),
@@ -34,10 +44,11 @@ impl Convert {
             Phase::RollingBack => self.rollback(reached),
             Phase::Retiring if promotes => {
                 let (name, baseline) = (self.names.native.clone(), self.baseline.taken_at);
+                let what = Leftover::Table(Some(self.baseline.shape.source.created_on));
                 steps![
                     Require(self.clone(), &[CheckId::Readers, CheckId::Pipe]),
                     NativeUnwritten(self.clone()),
-                    Discard { name, what: Leftover::Table, baseline },
+                    Discard { name, what, baseline },
                     DropOwned(marker),
                 ]
             }
@@ -45,38 +56,51 @@ impl Convert {
             _ => return Steps::new(),
         };
         let opening = steps![RestoreName(self.clone()), Identify(self.clone())];
-        // Retirement has dropped the native table by the time that it may be resumed.
-        let opening = if phase == Phase::Retiring { Steps::new() } else { opening };
+        // The native table may be gone by now, and the checks then say so.
+        let is_late = matches!(phase, Phase::Observe | Phase::Retiring);
+        let opening = if is_late { Steps::new() } else { opening };
         [opening, steps![Reclaim(self.claim_step())], work].concat()
     }
 
     fn stop_writers(&self) -> Steps {
         let tasks = self.baseline.shape.tasks.iter().cloned();
-        let mut steps: Steps =
-            tasks.flat_map(|task| steps![SetTaskState { task, started: false }]).collect();
-        steps.extend(steps![PausePipes { feeds: self.feeds.clone(), during: Steps::new() }]);
-        steps
+        let tasks =
+            tasks.flat_map(|task| steps![UnlessStopped(SetTaskState { task, started: false })]);
+        tasks.chain(self.pause_pipes()).collect()
+    }
+
+    fn pause_pipes(&self) -> Steps {
+        steps![PausePipes { feeds: self.feeds.clone(), during: Steps::new() }]
     }
 
     /// Roots go last, since a child can be resumed only while its root is suspended.
     fn restart_writers(&self) -> Steps {
-        let tasks = self.baseline.shape.tasks.iter().rev().cloned();
-        let tasks = tasks
-            .filter(|task| task.started)
-            .flat_map(|task| steps![SetTaskState { task, started: true }]);
-        let pipes = self.feeds.iter().flat_map(|feed| steps![StartPipe(feed.record.clone())]);
-        let gaps = self.feeds.iter().flat_map(|feed| steps![CloseGap::new(feed.clone())]);
-        pipes.chain(tasks).chain(gaps).collect()
+        let tasks = self.baseline.shape.tasks.iter().rev().filter(|task| task.started).cloned();
+        let tasks =
+            tasks.flat_map(|task| steps![UnlessStopped(SetTaskState { task, started: true })]);
+        let gaps = self.feeds.iter().flat_map(|feed| steps![LoadMissed::new(feed.clone())]);
+        let settled = steps![RequireSettled(self.feeds.clone())];
+        start_pipes(&self.feeds, true).into_iter().chain(tasks).chain(gaps).chain(settled).collect()
+    }
+
+    /// While a copy is being made or judged, a load would make it stale.
+    pub(super) async fn restart_the_pipes_if_safe(&self, cx: Context<'_>) -> Result<Steps> {
+        let has_no_copy_to_spoil = matches!(cx.history.phase, Phase::Suspend | Phase::RollingBack)
+            || self.is_promoted(cx.history)?;
+        let is_safe = has_no_copy_to_spoil && self.places(cx).await?.holder != Holder::Nobody;
+        Ok(if is_safe { start_pipes(&self.feeds, true) } else { Steps::new() })
     }
 
     fn copy(&self) -> Steps {
         let future = FutureGrant::on(Kind::IcebergTable, &self.baseline.shape.future_grants);
-        let finishing = steps![SetOwner(self.clone()), Fill(self.clone())];
-        [steps![CreateCopy(self.clone())], self.mirror(future), finishing].concat()
+        let owner = self.baseline.shape.source.owner.clone().filter(|it| *it != self.plan.owner);
+        [steps![CreateCopy(self.clone())], self.mirror(future, owner), steps![Fill(self.clone())]]
+            .concat()
     }
 
-    /// Gives the copy the native table's metadata of this moment. It is expected to hold `grants`.
-    fn mirror(&self, grants: Vec<Grant>) -> Steps {
+    /// Gives the copy the native table's metadata of this moment. It is expected to hold `grants`,
+    /// and to need a `new_owner`.
+    fn mirror(&self, grants: Vec<Grant>, new_owner: Option<Ident>) -> Steps {
         steps![
             Complete(self.clone()),
             SaveGrants { table: self.names.table.clone(), kind: Kind::Table, besides: Vec::new() },
@@ -89,6 +113,12 @@ impl Convert {
                 },
                 expected: grants,
             },
+            CarryOwner {
+                name: self.names.table.clone(),
+                to: Securable::Named(Kind::IcebergTable, self.names.iceberg.clone()),
+                unless: None,
+                expected: new_owner,
+            },
         ]
     }
 
@@ -99,18 +129,24 @@ impl Convert {
     fn validate(&self) -> Steps {
         let checks =
             steps![RequireCurrent(self.clone()), ValidateOnce(self.clone()), Seal(self.clone())];
-        [self.mirror(self.carried_grants()), checks].concat()
+        [self.mirror(self.carried_grants(), None), checks].concat()
     }
 
     fn promote(&self) -> Steps {
-        let swap = steps![StillSafe(self.clone()), Promote(self.clone())];
+        // Someone may have resumed a pipe, which would drop the files that come during the swap.
+        let swap =
+            [steps![StillSafe(self.clone())], self.pause_pipes(), steps![Promote(self.clone())]]
+                .concat();
         let afterwards = steps![
             Confirm(self.clone()),
             Unmark(self.clone()),
             Require(self.clone(), &[CheckId::Readers]),
         ];
         [
-            self.only_while(Holder::Native, [self.mirror(self.carried_grants()), swap].concat()),
+            self.only_while(
+                Holder::Native,
+                [self.mirror(self.carried_grants(), None), swap].concat(),
+            ),
             afterwards,
         ]
         .concat()
@@ -122,6 +158,9 @@ impl Convert {
 
     fn rollback(&self, reached: Phase) -> Steps {
         let mut steps = Steps::new();
+        if reached >= Phase::Observe {
+            steps.extend(steps![NoteStoppedTasks(self.clone())]);
+        }
         if self.plan.promotes() {
             let undo = [self.stop_writers(), self.demote()].concat();
             steps.extend(self.only_while(Holder::Copy, undo));
@@ -151,6 +190,12 @@ impl Convert {
                 on: Securable::Original(self.original()),
                 expected: baseline.clone(),
                 wanted: Wanted::AsSaved { key: SaveGrants::KEY.to_owned(), baseline },
+            },
+            CarryOwner {
+                name: self.names.table.clone(),
+                to: Securable::Original(self.original()),
+                unless: None,
+                expected: None,
             },
             Demote(self.clone()),
         ]

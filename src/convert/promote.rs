@@ -8,18 +8,26 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::copy::BEFORE_THE_FILL;
-use super::name::Holder;
+use super::name::{Holder, Places, is_marked};
 use super::tally::{COPY, Json, NATIVE, Tally};
 use super::{Conversion, Convert, of_this_copy};
-use crate::catalog;
-use crate::engine::{CheckId, Context, Error, History, Probe, Result, Step};
-use crate::warehouse::{ObjectName, WarehouseError, code};
+use crate::catalog::{self, Object};
+use crate::engine::{
+    Capture, Captured, CheckId, Context, Error, History, Phase, Probe, Result, Step,
+};
+use crate::files::before_a_swap;
+use crate::warehouse::{WarehouseError, code};
 
 /// The key of the last tally that showed the two tables to be in step.
 const SEAL: &str = "seal";
 /// Captured just before the swap, after which others may have written to the copy.
 const EXPOSED: &str = "exposed";
 const PROMOTED: &str = "promoted";
+
+/// Those of the table's earlier conversions.
+pub fn earlier_seals(history: &History) -> Result<Vec<Tally>> {
+    history.earlier_captures_from(SEAL).map(Captured::read).collect()
+}
 
 impl Conversion {
     pub(super) fn seal(&self, history: &History) -> Result<Option<Tally>> {
@@ -47,29 +55,48 @@ impl Conversion {
     }
 
     pub(super) fn is_promoted(&self, history: &History) -> Result<bool> {
-        Ok(history.captured::<bool>(PROMOTED)?.is_some())
+        let by_a_lost_ledger = self.plan.promotes() && history.reached >= Phase::Observe;
+        Ok(history.captured::<bool>(PROMOTED)?.is_some() || by_a_lost_ledger)
     }
 
-    /// Whether the copy holds rows, written since others could use it, that the native table lacks.
-    pub(super) async fn has_rows_of_its_own(
-        &self,
-        cx: Context<'_>,
-        copy: &ObjectName,
-    ) -> Result<bool> {
-        let was_exposed =
-            cx.history.captured::<bool>(&of_this_copy(EXPOSED, cx.history))?.is_some();
-        match self.seal(cx.history)? {
-            Some(seal) if was_exposed || !self.plan.promotes() => {
-                self.is_written(cx.client, copy, COPY, &seal).await
+    /// Whether others may have used the copy. A ledger that lacks the capture is refused by the
+    /// marker, unless the operator has overruled that.
+    fn was_exposed(&self, history: &History, copy: &Object) -> Result<bool> {
+        let is_unmarked = !is_marked(copy) && self.adopted().is_none();
+        let is_a_companion = !self.plan.promotes() && self.seal(history)?.is_some();
+        Ok(copy.name == self.names.table
+            || is_unmarked
+            || is_a_companion
+            || history.lost_ledger.is_some()
+            || history.captured::<bool>(&of_this_copy(EXPOSED, history))?.is_some())
+    }
+
+    /// Whether others have written to the copy, and the native table does not have the same rows.
+    pub(super) async fn has_writes_of_its_own(&self, cx: Context<'_>) -> Result<bool> {
+        let Places { native, copy: Some(copy), .. } = self.places(cx).await? else {
+            return Ok(false);
+        };
+        if !self.was_exposed(cx.history, &copy)? {
+            return Ok(false);
+        }
+        if let Some(seal) = self.seal(cx.history)?
+            && !self.is_written(cx.client, &copy.name, COPY, &seal).await?
+        {
+            return Ok(false);
+        }
+        match self.tally(cx.client, &[native, copy.name], Json::Respelt).await {
+            // Its columns have been changed.
+            Err(Error::Warehouse(WarehouseError::Sql(error))) if error.code != code::CANCELLED => {
+                Ok(true)
             }
-            _ => Ok(false),
+            tally => tally.map(|tally| !tally.is_equal() || tally.hidden_rows() > 0),
         }
     }
 
     /// Why the run stops, once the native table has the name and the copy is out of step with it.
     async fn stale(&self, cx: Context<'_>) -> Result<Error> {
         let (table, copy) = (&self.names.table, &self.names.iceberg);
-        if self.has_rows_of_its_own(cx, copy).await? {
+        if self.has_writes_of_its_own(cx).await? {
             return Ok(Error::Refused(format!(
                 "someone wrote to {copy} while it had the name, and a fresh copy would lose that. \
                  {table} is the native table again. Stop that writer, move its rows to {table}, drop \
@@ -134,16 +161,6 @@ impl Step for Seal {
     }
 }
 
-/// The swap, in either direction, once the ledger has what the pipes know of the outgoing table.
-pub async fn swap(conversion: &Conversion, cx: Context<'_>, sql: String) -> Result<Probe> {
-    for feed in &conversion.feeds {
-        if let capture @ Probe::Capture { .. } = feed.save_load_history(cx).await? {
-            return Ok(capture);
-        }
-    }
-    Ok(Probe::Change(vec![sql]))
-}
-
 /// For while the native table has the name.
 pub struct Promote(pub Convert);
 
@@ -165,10 +182,12 @@ impl Step for Promote {
             None => return Err(conversion.stale(cx).await?),
         }
         let summary = "neither table has been written since validation".to_owned();
-        match Probe::capture(cx.history, &of_this_copy(EXPOSED, cx.history), summary, &true)? {
-            Probe::Done => swap(conversion, cx, conversion.promotion()).await,
-            capture => Ok(capture),
+        let exposed = Capture::new(&of_this_copy(EXPOSED, cx.history), summary, &true)?;
+        let exposed = Capture { is_milestone: true, ..exposed }.unless_known(cx.history);
+        if !exposed.is_done() {
+            return Ok(exposed);
         }
+        before_a_swap(&conversion.feeds, cx, conversion.promotion()).await
     }
 }
 
@@ -196,7 +215,7 @@ impl Step for Confirm {
             return Err(conversion.stale(cx).await?);
         };
         if conversion.is_written(cx.client, native, NATIVE, &seal).await? {
-            return Ok(Probe::Change(vec![conversion.demotion()]));
+            return before_a_swap(&conversion.feeds, cx, conversion.demotion()).await;
         }
         let summary = format!("{} has not been written since the copy", native.name);
         Probe::capture(cx.history, PROMOTED, summary, &true)

@@ -51,6 +51,11 @@ impl Tally {
         self.unmatched_keys == [0, 0] && self.keys_with_other_rows == 0
     }
 
+    /// Whether the other side has every row of this one.
+    pub fn is_within_the_other(&self, side: usize) -> bool {
+        self.unmatched_keys[side] == 0 && self.keys_with_other_rows == 0 && self.hidden_rows() == 0
+    }
+
     pub fn hidden_rows(&self) -> u64 {
         self.sides[NATIVE].hidden_rows + self.sides[COPY].hidden_rows
     }

@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{Column, FutureGrant, Grant, Grants, Key, Object, PipeStatus};
-use crate::steps::{PipeRecord, TaskRecord};
+use crate::files::PipeRecord;
+use crate::steps::TaskRecord;
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Baseline {
     /// In the order of `shape.pipes`.
     pub pipe_health: Vec<PipeStatus>,
     pub shape: Shape,
+    /// The tables that had the names in `retire_also`. Release 0.1.0 did not record them.
+    #[serde(default)]
+    pub retirees: Option<Vec<Object>>,
 }
 
 /// Definitions and grants: the part of the baseline that loading data does not change.

@@ -2,17 +2,19 @@
 
 use super::checks::{Invariants, Validate};
 use super::front::{CreateBridge, Face, Holder, RestoreName, Show, SwapIn};
-use super::guards::{Identify, StillSafe};
+use super::guards::{Identify, RequireOwner, StillSafe, WarnOfLateNotifications};
 use super::history::{FillHistory, FreezeHistory};
 use super::refresh::{Refresh, SetWarehouse};
 use super::{Dedup, Migration, is_aside};
 use crate::catalog::{Column, Key, Kind};
 use crate::engine::{Phase, Steps};
+use crate::files::{
+    CompareWithHistory, LoadMissed, PausePipes, RecreatePipe, RequireSettled, start_pipes,
+};
 use crate::steps;
 use crate::steps::{
-    CaptureReaders, CloseGap, Create, OpenWindow, Owned, PausePipes, Reclaim, RecreatePipe,
-    RenameColumns, Securable, SetGrants, SetKeys, SetNullability, SetProperty, SetTaskState,
-    StartPipe, Wanted,
+    CaptureReaders, Create, OpenWindow, Owned, Reclaim, RenameColumns, Securable, SetGrants,
+    SetKeys, SetNullability, SetProperty, SetTaskState, Wanted,
 };
 use crate::warehouse::Ident;
 
@@ -21,8 +23,8 @@ impl Dedup {
         let work = match phase {
             Phase::Baseline => self.take_baseline(),
             Phase::Suspend => {
-                [self.suspend_task(), self.create_internal(self.oracle(), self.create_oracle())]
-                    .concat()
+                let clone = self.create_oracle(&self.baseline.shape.source.name);
+                [self.suspend_task(), self.create_internal(self.oracle(), clone)].concat()
             }
             Phase::Raw => self.establish_raw(),
             Phase::Build => self.build(),
@@ -49,7 +51,14 @@ impl Dedup {
     }
 
     fn take_baseline(&self) -> Steps {
-        steps![Invariants(self.clone()), self.reads(), self.claim_step(), self.hide(self.marker()),]
+        steps![
+            Invariants(self.clone()),
+            CompareWithHistory(self.feeds(false)),
+            WarnOfLateNotifications(self.clone()),
+            self.reads(),
+            self.claim_step(),
+            self.hide(self.marker()),
+        ]
     }
 
     fn suspend_task(&self) -> Steps {
@@ -65,7 +74,7 @@ impl Dedup {
         steps![Create { object: object.clone(), sql }, self.hide(object)]
     }
 
-    fn hide(&self, object: Owned) -> SetGrants {
+    pub(super) fn hide(&self, object: Owned) -> SetGrants {
         SetGrants::hiding(object, &self.baseline.shape.future_grants)
     }
 
@@ -73,6 +82,7 @@ impl Dedup {
         let shape = &self.baseline.shape;
         let mut prepare = steps![
             RestoreName(self.clone()),
+            RequireOwner(self.clone()),
             StillSafe(self.clone()),
             CaptureReaders(self.names.table.clone())
         ];
@@ -117,7 +127,8 @@ impl Dedup {
         if self.adds_row_timestamps() {
             while_paused.extend(steps![self.set_row_timestamps(true)]);
         }
-        [prepare, self.around_pipes(while_paused, true)].concat()
+        [prepare, self.around_pipes(while_paused, true), steps![RequireSettled(self.feeds(true))]]
+            .concat()
     }
 
     pub(super) fn set_row_timestamps(&self, wanted: bool) -> SetProperty {
@@ -156,19 +167,21 @@ impl Dedup {
         let feeds = self.feeds(migrated);
         let mut after = Steps::new();
         for (feed, copies) in feeds.iter().zip(&self.copies) {
-            let (from, to) = (copies[usize::from(!migrated)].clone(), feed.copy.clone());
-            if from != to {
-                work.extend(steps![RecreatePipe { feed: feed.clone(), from, to }]);
-                after.extend(steps![feed.record.regrant(self.future_grants(Kind::Pipe))]);
+            let from = copies[usize::from(!migrated)].clone();
+            if from != feed.copy {
+                let recreate = RecreatePipe { feed: feed.clone(), from };
+                after.extend(steps![recreate.regrant(self.future_grants(Kind::Pipe))]);
+                work.extend(steps![recreate]);
             }
-            after.extend(steps![StartPipe(feed.record.clone())]);
         }
-        after.extend(feeds.iter().flat_map(|feed| steps![CloseGap::new(feed.clone())]));
+        after.extend(start_pipes(&feeds, true));
+        after.extend(feeds.iter().flat_map(|feed| steps![LoadMissed::new(feed.clone())]));
         [steps![PausePipes { feeds, during: work.clone() }], work, after].concat()
     }
 
     fn publish_view(&self) -> Steps {
         steps![
+            RequireOwner(self.clone()),
             // Readers see every loaded row until now, and must not be sent back in time.
             Refresh { table: self.dynamic_table(), phase: Phase::View },
             CaptureReaders(self.names.table.clone()),
@@ -176,7 +189,7 @@ impl Dedup {
             SetGrants {
                 name: format!("revoke the readers' grants on {}", self.names.raw.name),
                 on: Securable::Original(self.original()),
-                wanted: Wanted::Readers(Vec::new()),
+                wanted: Wanted::NoReaders,
                 expected: self.baseline.shape.grants.others.clone(),
             },
         ]

@@ -2,10 +2,11 @@
 
 use async_trait::async_trait;
 
-use super::{Dedup, Migration};
+use super::comments::Comments;
+use super::{Dedup, Migration, names_of};
 use crate::catalog::{self, Kind, Scope, text};
 use crate::engine::{Context, Mismatch, Probe, Result, Step};
-use crate::steps::{Rename, Stamp, swap};
+use crate::steps::{Rename, Stamp, rename_column, swap};
 use crate::warehouse::Client;
 
 /// What one of our views shows.
@@ -128,13 +129,23 @@ impl Step for CreateBridge {
     }
 
     fn preview(&self) -> Vec<String> {
-        vec![self.0.create_bridge()]
+        vec![self.0.create_bridge(&self.0.baseline_comments())]
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let needed = self.0.holder(cx.client).await? == Holder::User
-            && !self.0.bridge().exists(cx.client).await?;
-        Ok(if needed { Probe::Change(self.preview()) } else { Probe::Done })
+        let (client, migration, names) = (cx.client, &self.0, &self.0.names);
+        if migration.holder(client).await? != Holder::User {
+            return Ok(Probe::Done);
+        }
+        let comments = migration.comments_on(client, &names.table).await?;
+        if !migration.bridge().exists(client).await? {
+            return Ok(Probe::Change(vec![migration.create_bridge(&comments)]));
+        }
+        let is_stale = migration.comments_on(client, &names.bridge).await? != comments;
+        let query = migration.face_query(Face::Oracle);
+        Ok(Probe::change(
+            is_stale.then(|| migration.replace_view(&names.bridge, &query, &comments)),
+        ))
     }
 }
 
@@ -169,11 +180,7 @@ impl Step for SwapOut {
     }
 
     fn preview(&self) -> Vec<String> {
-        let migration = &self.0;
-        vec![match &migration.baseline.shape.view {
-            Some(view) => migration.replace_view(&view.query),
-            None => swap(&migration.bridge_to_name().reversed(), &migration.raw_to_name()),
-        }]
+        vec![self.statement(&self.0.baseline_comments())]
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
@@ -182,8 +189,21 @@ impl Step for SwapOut {
             Holder::Nobody if self.0.baseline.shape.view.is_none() => {
                 Probe::Change(vec![self.0.raw_to_name().to_string()])
             }
-            Holder::Nobody | Holder::Ours(_) => Probe::Change(self.preview()),
+            Holder::Nobody | Holder::Ours(_) => {
+                let comments = self.0.comments_on(cx.client, &self.0.names.table).await?;
+                Probe::Change(vec![self.statement(&comments)])
+            }
         })
+    }
+}
+
+impl SwapOut {
+    fn statement(&self, comments: &Comments) -> String {
+        let migration = &self.0;
+        match &migration.baseline.shape.view {
+            Some(view) => migration.replace_view(&migration.names.table, &view.query, comments),
+            None => swap(&migration.bridge_to_name().reversed(), &migration.raw_to_name()),
+        }
     }
 }
 
@@ -201,15 +221,50 @@ impl Step for Show {
     }
 
     fn preview(&self) -> Vec<String> {
-        vec![self.migration.replace_view(&self.migration.face_query(self.face))]
+        vec![self.statement(&self.migration.baseline_comments())]
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let holder = self.migration.holder(cx.client).await?;
-        Ok(if self.replacing.contains(&holder) {
-            Probe::Change(self.preview())
-        } else {
-            Probe::Done
-        })
+        let migration = &self.migration;
+        if !self.replacing.contains(&migration.holder(cx.client).await?) {
+            return Ok(Probe::Done);
+        }
+        let comments = migration.comments_on(cx.client, &migration.names.table).await?;
+        migration.carrying(&comments, self.statement(&comments), cx.history)
+    }
+}
+
+impl Show {
+    fn statement(&self, comments: &Comments) -> String {
+        let Self { migration, face, .. } = self;
+        migration.replace_view(&migration.names.table, &migration.face_query(*face), comments)
+    }
+}
+
+/// Makes the oracle again, from the raw table, if it is gone and a rollback is about to show it.
+pub struct RemakeOracle {
+    pub migration: Dedup,
+    /// The holders of the name that the oracle will take over from.
+    pub replacing: &'static [Holder],
+}
+
+#[async_trait]
+impl Step for RemakeOracle {
+    fn name(&self) -> String {
+        format!("make {} again, if it is gone", self.migration.names.oracle.name)
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let (client, migration, names) = (cx.client, &self.migration, &self.migration.names);
+        if !self.replacing.contains(&migration.holder(client).await?) {
+            return Ok(Probe::Done);
+        }
+        if !migration.oracle().exists(client).await? {
+            return Ok(Probe::Change(vec![migration.create_oracle(&names.raw)]));
+        }
+        let columns = names_of(&catalog::columns(client, Kind::Table, &names.oracle).await?);
+        let renames =
+            migration.aside_renames().into_iter().filter(|(own, _)| !columns.contains(own));
+        Ok(Probe::change(renames.map(|(own, aside)| rename_column(&names.oracle, &(aside, own)))))
     }
 }

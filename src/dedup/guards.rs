@@ -4,8 +4,9 @@ use async_trait::async_trait;
 
 use super::front::{Face, Holder};
 use super::{Dedup, survey};
-use crate::catalog::{self, Column, Kind, Scope};
-use crate::engine::{Context, Error, Mismatch, Phase, Probe, Result, Step, unapproved};
+use crate::catalog::{self, Column, Kind, Object, Scope};
+use crate::engine::{Capture, Context, Error, Mismatch, Phase, Probe, Result, Step, unapproved};
+use crate::files::late_notification_risk;
 use crate::warehouse::{Client, list};
 
 /// Looks at every object before a phase changes any, and lists all that is not as expected.
@@ -77,9 +78,13 @@ impl Step for Identify {
         let mut results =
             vec![self.name_holder(cx).await, migration.original().locate(client).await.map(drop)];
         results.extend(self.own_objects(client).await);
-        for (record, [before, after]) in
-            migration.baseline.shape.pipes.iter().zip(&migration.copies)
-        {
+        // A phase that will not touch the pipes leaves them to the `pipe` check.
+        let has_pipes_to_change = match self.phase {
+            Phase::RollingBack => cx.history.reached >= Phase::Raw,
+            phase => phase < Phase::Observe,
+        };
+        let pipes = migration.baseline.shape.pipes.iter().zip(&migration.copies);
+        for (record, [before, after]) in pipes.filter(|_| has_pipes_to_change) {
             results.push(record.identify(client, &[before, after]).await.map(drop));
         }
         Mismatch::gather(results).map(|()| Probe::Done)
@@ -103,6 +108,11 @@ impl StillSafe {
                 return Err(unapproved(&format!(
                     "{name} granted [{then}], and now grants [{now}]"
                 )));
+            }
+        }
+        for record in &shape.pipes {
+            if record.find(client).await?.comment != record.pipe.comment {
+                return Err(unapproved(&format!("{} has another comment", record.name())));
             }
         }
         Ok(())
@@ -138,27 +148,50 @@ impl Step for StillSafe {
     }
 }
 
-/// V1 learns of new rows from its stream, so resuming its task over a stale one would flag nothing.
-pub struct RequireFreshStream(pub Dedup);
+/// The view that takes the name is the plan's owner's, so a new owner of the name would lose it.
+pub struct RequireOwner(pub Dedup);
 
 #[async_trait]
-impl Step for RequireFreshStream {
+impl Step for RequireOwner {
     fn name(&self) -> String {
-        "check the stream".to_owned()
+        "check the owner".to_owned()
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let Some(record) = &self.0.baseline.shape.stream else { return Ok(Probe::Done) };
-        let state = match catalog::streams(cx.client, Scope::Named(&record.name)).await?.pop() {
-            Some(stream) if !stream.stale => return Ok(Probe::Done),
-            Some(_) => "has gone stale",
-            None => "is gone",
-        };
-        Err(Error::Refused(format!(
-            "the table and its pipes are back, but the stream {} {state}, so V1's task stays suspended. What is left: \
-             (1) create the stream again with `{}`; (2) flag the rows loaded since the cutover, which the new stream will not hold",
-            record.name,
-            record.ddl.trim()
-        )))
+        let (name, ours) = (&self.0.names.table, &self.0.plan.owner);
+        match catalog::objects(cx.client, Scope::Named(name)).await?.pop() {
+            Some(Object { kind, owner: Some(theirs), .. }) if theirs != *ours => {
+                Err(Error::Refused(format!(
+                    "{name} now belongs to {theirs}, which would lose it to the plan's owner; run \
+                     `GRANT OWNERSHIP ON {kind} {name} TO ROLE {ours} COPY CURRENT GRANTS`, or roll back"
+                )))
+            }
+            _ => Ok(Probe::Done),
+        }
+    }
+}
+
+/// For a table that is migrated again within an hour of its rollback.
+pub struct WarnOfLateNotifications(pub Dedup);
+
+#[async_trait]
+impl Step for WarnOfLateNotifications {
+    fn name(&self) -> String {
+        "look for notifications that may still come".to_owned()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        for (feed, [before, after]) in self.0.feeds(false).iter().zip(&self.0.copies) {
+            let key = format!("late notifications for {}", feed.pipe());
+            if before != after
+                && cx.history.captures(&key).is_empty()
+                && let Some(risk) = late_notification_risk(feed, cx).await?
+            {
+                return Ok(
+                    Capture { is_warning: true, ..Capture::new(&key, risk, &true)? }.record()
+                );
+            }
+        }
+        Ok(Probe::Done)
     }
 }

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod checks;
+mod comments;
 mod forward;
 mod front;
 mod guards;
@@ -10,6 +11,7 @@ mod legacy;
 mod mechanism;
 mod observe;
 mod refresh;
+mod restart;
 mod retire;
 mod rollback;
 mod sql;
@@ -25,9 +27,12 @@ use async_trait::async_trait;
 
 use self::checks::Validate;
 use crate::catalog::{Column, CopyStatement, FutureGrant, Grant, Kind};
-use crate::engine::{Context, Error, Phase, Playbook, Result, Route, Sample, Step, Steps, Summary};
+use crate::engine::{
+    Context, Error, Phase, Playbook, Result, Route, Sample, Step, Steps, Summary, WayBack,
+};
+use crate::files::Feed;
 use crate::plan::{Common, DedupPlan, Mechanism};
-use crate::steps::{Claim, Claimant, Feed, Marker, Original, Owned, Reads, Stamp};
+use crate::steps::{Claim, Claimant, Marker, Original, Owned, Reads, Reclaim, Stamp};
 use crate::warehouse::{Ident, ObjectName};
 
 /// What a column gets when it is renamed aside, by us or by an earlier migration.
@@ -92,6 +97,7 @@ pub struct Migration {
     names: Names,
     /// Each pipe's `COPY` before and after.
     copies: Vec<[CopyStatement; 2]>,
+    has_rival_stages: bool,
 }
 
 /// A [`Migration`], shared with its steps.
@@ -136,7 +142,7 @@ impl Playbook for Dedup {
     }
 
     fn claim(&self) -> Arc<dyn Step> {
-        Arc::new(self.claim_step())
+        Arc::new(Reclaim(self.claim_step()))
     }
 
     fn checks(&self, phase: Phase) -> Option<Arc<dyn Step>> {
@@ -147,6 +153,18 @@ impl Playbook for Dedup {
 
     async fn sample(&self, cx: Context<'_>) -> Result<Sample> {
         self.take_sample(cx).await
+    }
+
+    async fn survey_way_back(&self, cx: Context<'_>) -> Result<WayBack> {
+        self.look_at_the_way_back(cx).await
+    }
+
+    fn pauses_briefly(&self) -> bool {
+        true
+    }
+
+    async fn restart_loads(&self, cx: Context<'_>) -> Result<Steps> {
+        self.restart_the_pipes_that_can_run(cx).await
     }
 }
 
@@ -165,7 +183,10 @@ impl Dedup {
             Ok([before, after.ok_or_else(|| cannot_omit(record.name()))?])
         });
         let copies = copies.collect::<Result<_>>()?;
-        Ok(Self(Migration { plan, baseline, stamp, claimant, names, copies }.into()))
+        let has_rival_stages = Feed::are_rivals(&baseline.shape.pipes)?;
+        Ok(Self(
+            Migration { plan, baseline, stamp, claimant, names, copies, has_rival_stages }.into(),
+        ))
     }
 }
 
@@ -204,7 +225,12 @@ impl Migration {
                 record: record.clone(),
                 copy: copies[usize::from(migrated)].clone(),
                 table: Some(self.original()),
-                since: Feed::start(record, status, self.baseline.taken_at),
+                files: self.plan.files.clone(),
+                has_a_rival_stage: self.has_rival_stages,
+                baseline: self.baseline.taken_at,
+                status_at_baseline: status.clone(),
+                was_left_paused: false,
+                restarted_in: Phase::Raw,
             })
             .collect()
     }

@@ -42,7 +42,10 @@ impl Dedup {
             steps.extend(steps![DropColumn { migration: self.clone(), column }]);
         }
         for table in &self.plan.dedup.retire_also {
-            steps.extend(steps![discard(table, Leftover::Table)]);
+            let what = self.baseline.retirees.as_ref().map_or(Leftover::UnrecordedTable, |all| {
+                Leftover::Table(all.iter().find(|it| it.name == *table).map(|it| it.created_on))
+            });
+            steps.extend(steps![discard(table, what)]);
         }
         steps.extend(steps![
             discard(&self.names.oracle, Leftover::Owned(self.oracle())),

@@ -2,15 +2,17 @@
 //! wherever the migration stopped.
 
 use super::Dedup;
-use super::front::{Face, Holder, RestoreName, SwapOut};
-use super::guards::RequireFreshStream;
+use super::comments::CarryCommentsBack;
+use super::front::{Face, Holder, RemakeOracle, RestoreName, SwapOut};
 use super::refresh::StopRefreshing;
+use super::restart::{RequireFlaggable, RequireV1, StopTracking};
 use crate::engine::{Phase, Steps};
+use crate::files::RequireSettled;
 use crate::plan::Mechanism;
 use crate::steps;
 use crate::steps::{
-    CaptureReaders, DropOwned, RenameColumns, Securable, SetGrants, SetKeys, SetNullability,
-    SetProperty, SetTaskState, Wanted,
+    CaptureReaders, CarryOwner, DropOwned, RenameColumns, Securable, SetGrants, SetKeys,
+    SetNullability, SetTaskState, Wanted,
 };
 
 impl Dedup {
@@ -44,21 +46,28 @@ impl Dedup {
             CaptureReaders(self.names.table.clone()),
             StopRefreshing(self.dynamic_table())
         ];
-        let wanted = match shape.view {
-            None => Some(Wanted::CapturedReaders(shape.reader_grants())),
-            Some(_) => {
-                (reached >= Phase::View).then(|| Wanted::Readers(shape.grants.for_reading()))
-            }
-        };
-        first.extend(wanted.into_iter().flat_map(|wanted| {
-            let on = Securable::Original(self.original());
-            steps![SetGrants {
+        let takes_the_name = shape.view.is_none();
+        if takes_the_name || reached >= Phase::View {
+            first.extend(steps![SetGrants {
                 name: "give the table its readers back".to_owned(),
-                on,
-                wanted,
-                expected: Vec::new()
-            }]
-        }));
+                on: Securable::Original(self.original()),
+                wanted: Wanted::Restored {
+                    takes_the_name,
+                    on_the_name: shape.reader_grants(),
+                    on_the_table: shape.grants.for_reading(),
+                },
+                expected: Vec::new(),
+            }]);
+        }
+        if takes_the_name {
+            let owner = CarryOwner {
+                name: self.names.table.clone(),
+                to: Securable::Original(self.original()),
+                unless: Some(self.plan.owner.clone()),
+                expected: None,
+            };
+            first.extend(steps![CarryCommentsBack(self.clone()), owner]);
+        }
 
         let mut while_paused = Steps::new();
         let renames: Vec<_> =
@@ -69,6 +78,11 @@ impl Dedup {
                 Mechanism::V3 => &[Holder::Ours(Face::Raw), Holder::Ours(Face::Winners)],
                 Mechanism::V2 | Mechanism::HistLive => &[Holder::Ours(Face::Raw)],
             };
+            let oracle = RemakeOracle { migration: self.clone(), replacing: over_raw };
+            first.extend(steps![
+                oracle,
+                SetGrants { expected: Vec::new(), ..self.hide(self.oracle()) }
+            ]);
             while_paused.extend(steps![
                 self.show(Face::Oracle, over_raw),
                 RenameColumns { name: "rename columns back", table: self.original(), renames },
@@ -103,18 +117,12 @@ impl Dedup {
         let shape = &self.baseline.shape;
         let mut steps = Steps::new();
         if reached >= Phase::Build && !shape.change_tracking {
-            let read = |table: &crate::catalog::Table| table.change_tracking;
-            steps.extend(steps![SetProperty {
-                table: self.original(),
-                property: "CHANGE_TRACKING",
-                read,
-                wanted: false
-            }]);
+            steps.extend(steps![StopTracking(self.original())]);
         }
         if reached >= Phase::Raw && self.adds_row_timestamps() {
             steps.extend(steps![self.set_row_timestamps(false)]);
         }
-        steps.extend(steps![RequireFreshStream(self.clone())]);
+        steps.extend(steps![RequireV1(self.clone()), RequireFlaggable(self.clone())]);
         steps.extend(
             shape.task.iter().flat_map(|task| {
                 steps![SetTaskState { task: task.clone(), started: task.started }]
@@ -126,12 +134,15 @@ impl Dedup {
             .filter(|column| !column.nullable)
             .map(|column| column.name.clone())
             .collect();
-        steps.extend(steps![SetNullability {
-            name: "restore NOT NULL",
-            table: self.original(),
-            columns,
-            nullable: false
-        }]);
+        steps.extend(steps![
+            RequireSettled(self.feeds(false)),
+            SetNullability {
+                name: "restore NOT NULL",
+                table: self.original(),
+                columns,
+                nullable: false
+            }
+        ]);
         steps
     }
 }

@@ -1,22 +1,16 @@
 //! The statements that define the clone and the views.
 
 use super::Migration;
+use super::comments::Comments;
 use super::front::Face;
 use super::mechanism::aliased;
 use crate::catalog::{Column, text};
 use crate::warehouse::{Ident, ObjectName, instant, list, literal};
 
 impl Migration {
-    pub(super) fn create_oracle(&self) -> String {
-        let shape = &self.baseline.shape;
-
-        let comment = literal(self.stamp.as_str());
-        format!(
-            "CREATE {} {} CLONE {} COMMENT = {comment}",
-            shape.table_kind(),
-            self.names.oracle,
-            shape.source.name
-        )
+    pub(super) fn create_oracle(&self, source: &ObjectName) -> String {
+        let (kind, comment) = (self.baseline.shape.table_kind(), literal(self.stamp.as_str()));
+        format!("CREATE {kind} {} CLONE {source} COMMENT = {comment}", self.names.oracle)
     }
 
     /// The select list that makes winning rows look like the old table.
@@ -83,27 +77,38 @@ impl Migration {
         format!("{table}\nWHERE {}", words.collect::<Vec<_>>().join(" "))
     }
 
-    pub(super) fn create_bridge(&self) -> String {
-        self.view_statement("CREATE", &self.names.bridge, "", &self.face_query(Face::Oracle))
+    pub(super) fn create_bridge(&self, comments: &Comments) -> String {
+        let query = self.face_query(Face::Oracle);
+        self.view_statement("CREATE", &self.names.bridge, "", &query, comments)
     }
 
     /// Replacing a view is atomic, and `COPY GRANTS` also keeps future grants off it.
-    pub(super) fn replace_view(&self, query: &str) -> String {
-        self.view_statement("CREATE OR REPLACE", &self.names.table, "\nCOPY GRANTS", query)
+    pub(super) fn replace_view(
+        &self,
+        name: &ObjectName,
+        query: &str,
+        comments: &Comments,
+    ) -> String {
+        self.view_statement("CREATE OR REPLACE", name, "\nCOPY GRANTS", query, comments)
     }
 
-    fn view_statement(&self, verb: &str, name: &ObjectName, grants: &str, query: &str) -> String {
-        let shape = &self.baseline.shape;
-        let secure =
-            if shape.view.as_ref().is_some_and(|view| view.secure) { " SECURE" } else { "" };
-        let columns = list(shape.public_columns().iter().map(|column| match &column.comment {
-            Some(comment) => format!("{} COMMENT {}", column.name, literal(comment)),
-            None => column.name.to_string(),
+    fn view_statement(
+        &self,
+        verb: &str,
+        name: &ObjectName,
+        grants: &str,
+        query: &str,
+        comments: &Comments,
+    ) -> String {
+        let is_secure = self.baseline.shape.view.as_ref().is_some_and(|view| view.secure);
+        let secure = if is_secure { " SECURE" } else { "" };
+        let columns = list(comments.on_columns.iter().map(|(column, comment)| match comment {
+            Some(comment) => format!("{column} COMMENT {}", literal(comment)),
+            None => column.to_string(),
         }));
-        let comment = shape
-            .public_comment()
-            .map(|comment| format!("\nCOMMENT = {}", literal(comment)))
-            .unwrap_or_default();
+        let comment =
+            comments.on_the_name.as_ref().map(|it| format!("\nCOMMENT = {}", literal(it)));
+        let comment = comment.unwrap_or_default();
         format!("{verb}{secure} VIEW {name} ({columns}){grants}{comment}\nAS\n{query}")
     }
 }

@@ -33,6 +33,8 @@ pub enum CheckId {
     Companion,
     Written,
     Reconciliation,
+    Files,
+    Unflagged,
 }
 
 impl CheckId {

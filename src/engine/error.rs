@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use super::CheckId;
+use super::{CheckId, LostLedger, UnknownFile};
 use crate::ledger::LedgerError;
 use crate::plan::PlanError;
-use crate::warehouse::{WarehouseError, list};
+use crate::warehouse::{ObjectName, WarehouseError, list};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -27,6 +27,13 @@ pub enum Error {
     #[error("the warehouse is in a state that cutover cannot identify, so it changed nothing \
              more:{}", .0.iter().map(Mismatch::to_string).collect::<String>())]
     Unidentified(Vec<Mismatch>),
+    /// The marker names a ledger, or an entry, that this ledger does not have.
+    #[error("this copy of the ledger is out of date, so cutover changed nothing more: {marker} \
+             says `{}`", .newer.marker)]
+    OutOfDate { marker: ObjectName, newer: LostLedger },
+    #[error("the account cannot say whether to load these files, which the pause of their pipe may \
+             have cost:{}", UnknownFile::list(.0))]
+    UnknownFiles(Vec<UnknownFile>),
     /// The runner goes back for a fresh copy: at once, or when the operator resumes.
     #[error("{reason}")]
     CopyAgain { reason: String, at_once: bool },

@@ -3,16 +3,28 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use chrono::{DateTime, Utc};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CheckId, Error, Finding, Phase, Result, Waiver, failed};
-use crate::ledger::{Event, Halt, NewEntry};
+use crate::ledger::{Entry, Event, Halt, NewEntry};
 
 /// The keys of two captures that the catalogue shows.
 pub const WINDOW_ENDS: &str = "window_ends";
 pub const SIGN_OFF: &str = "sign_off";
+/// The key of the operator's word that a newer ledger is lost.
+pub const LOST_LEDGER: &str = "newer ledger lost";
+/// Marks a capture that the marker must name.
+pub(super) const MILESTONE: &str = "milestone";
+/// Loads count as stopped from an entry of the first of these steps until one of the second.
+pub const PAUSE_PIPES: &str = "pause the pipes";
+pub const LOADS_RUN: &str = "see that the pipes run";
+
+/// How much of an entry's hash the marker holds.
+const HASH_DIGITS: usize = 12;
+
+type Captures = BTreeMap<String, Vec<Captured>>;
 
 pub struct History {
     pub phase: Phase,
@@ -22,11 +34,40 @@ pub struct History {
     pub recopies: u32,
     /// A change with an intent in the journal but no outcome.
     pub in_doubt: Option<Intent>,
-    captures: BTreeMap<String, Value>,
+    /// Since when this migration has had a pipe paused, by the operator's clock.
+    pub loads_stopped_since: Option<DateTime<Utc>>,
+    /// The start of the hash of each move and takeover, and of each capture that is a milestone.
+    pub milestones: Vec<String>,
+    pub lost_ledger: Option<LostLedger>,
+    captures: Captures,
+    /// Those of the table's earlier migrations.
+    earlier: Captures,
+    /// The steps that have sent a change, with the phase of each.
+    sent: BTreeSet<(Phase, String)>,
     findings: BTreeMap<CheckId, Finding>,
     /// The checks whose latest finding is from a health sample.
     sampled: BTreeSet<CheckId>,
     waivers: BTreeMap<CheckId, Waiver>,
+}
+
+pub struct Captured {
+    pub value: Value,
+    /// By the operator's clock.
+    pub at: DateTime<Utc>,
+}
+
+impl Captured {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T> {
+        Ok(T::deserialize(&self.value)?)
+    }
+}
+
+/// What the marker said of a ledger that had gone further than this one.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct LostLedger {
+    pub marker: String,
+    pub reached: Phase,
+    pub is_retiring: bool,
 }
 
 #[derive(Clone)]
@@ -45,7 +86,12 @@ impl Default for History {
             reached: Phase::Baseline,
             recopies: 0,
             in_doubt: None,
-            captures: BTreeMap::new(),
+            loads_stopped_since: None,
+            milestones: Vec::new(),
+            lost_ledger: None,
+            captures: Captures::new(),
+            earlier: Captures::new(),
+            sent: BTreeSet::new(),
             findings: BTreeMap::new(),
             sampled: BTreeSet::new(),
             waivers: BTreeMap::new(),
@@ -55,7 +101,26 @@ impl Default for History {
 
 impl History {
     /// Takes in the next entry. A live run and a resumed one learn through this alone.
-    pub fn absorb(&mut self, entry: &NewEntry) -> Result<()> {
+    pub fn absorb(&mut self, Entry { record, at, hash, .. }: &Entry) -> Result<()> {
+        self.foresee(record, *at)?;
+        let is_a_move = matches!(record.event, Event::Transition | Event::Takeover);
+        if is_a_move || record.detail[MILESTONE] == true {
+            self.milestones.push(hash.chars().take(HASH_DIGITS).collect());
+        }
+        match record.step.as_deref() {
+            Some(PAUSE_PIPES) => _ = self.loads_stopped_since.get_or_insert(*at),
+            // Release 0.1.0 journalled no restart, but reached these phases only after one.
+            _ if self.phase == Phase::Build || self.phase.is_at_rest() => {
+                self.loads_stopped_since = None
+            }
+            Some(LOADS_RUN) => self.loads_stopped_since = None,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes in all of an entry that does not depend on its place in the ledger.
+    pub(super) fn foresee(&mut self, entry: &NewEntry, at: DateTime<Utc>) -> Result<()> {
         if let Some(standing) = &entry.standing {
             let next = phase(&standing.state)?;
             self.recopies += u32::from(next < self.phase);
@@ -64,13 +129,20 @@ impl History {
                 self.reached = self.phase;
             }
         }
+        if let Some(lost) = entry.detail.get(LOST_LEDGER) {
+            self.lost_ledger = Some(LostLedger::deserialize(lost)?);
+        }
+        self.reached = self.lost_ledger.iter().map(|it| it.reached).fold(self.reached, Phase::max);
         match entry.event {
             Event::Started | Event::Captured | Event::SignOff | Event::Takeover => {
-                self.captures.extend(BTreeMap::deserialize(&entry.detail)?)
+                for (key, value) in BTreeMap::<String, Value>::deserialize(&entry.detail)? {
+                    self.captures.entry(key).or_default().push(Captured { value, at });
+                }
             }
             Event::Intent => {
                 let (step, sql) =
                     (entry.step.clone().unwrap_or_default(), entry.sql.clone().unwrap_or_default());
+                self.sent.insert((phase(&entry.phase)?, step.clone()));
                 self.in_doubt = Some(Intent {
                     phase: phase(&entry.phase)?,
                     step,
@@ -105,7 +177,41 @@ impl History {
 
     /// The latest value captured under `key`.
     pub fn captured<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        Ok(self.captures.get(key).map(T::deserialize).transpose()?)
+        self.captures(key).last().map(Captured::read).transpose()
+    }
+
+    /// Every value captured under `key`, oldest first.
+    pub fn captures(&self, key: &str) -> &[Captured] {
+        self.captures.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The same of the table's earlier migrations, since what they saw is still so.
+    pub fn earlier_captures(&self, key: &str) -> &[Captured] {
+        self.earlier.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// The same, under every key that starts with `prefix`.
+    pub fn earlier_captures_from<'a>(
+        &'a self,
+        prefix: &'a str,
+    ) -> impl Iterator<Item = &'a Captured> {
+        self.earlier.iter().filter(move |(key, _)| key.starts_with(prefix)).flat_map(|(_, all)| all)
+    }
+
+    pub(super) fn inherit(&mut self, earlier: Self) {
+        for (key, captures) in earlier.captures {
+            self.earlier.entry(key).or_default().extend(captures);
+        }
+    }
+
+    /// The phases in which a step of this name has sent a change.
+    pub fn sent_in<'a>(&'a self, step: &'a str) -> impl Iterator<Item = Phase> + 'a {
+        self.sent.iter().filter(move |(_, name)| name == step).map(|(phase, _)| *phase)
+    }
+
+    /// Whether it stopped in `baseline` before its first change.
+    pub fn is_unbegun(&self) -> bool {
+        self.phase == Phase::Baseline && self.sent.is_empty()
     }
 
     pub fn finding(&self, check: CheckId) -> Option<&Finding> {

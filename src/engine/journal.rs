@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{History, Phase, Result};
+use super::history::MILESTONE;
+use super::{Capture, History, Phase, Result};
 use crate::ledger::{Actor, Event, Filter, Halt, Ledger, NewEntry, Standing};
 use crate::warehouse::{Client, ObjectName, WarehouseError};
 
@@ -41,6 +42,11 @@ impl<'a> Journal<'a> {
     pub async fn open(&mut self, id: Uuid, kind: &str) -> Result<()> {
         self.migration = Some((id, kind.to_owned()));
         self.history = Self::history(self.ledger, id).await?;
+        for earlier in self.ledger.migration_ids(&self.table).await? {
+            if earlier != id {
+                self.history.inherit(Self::history(self.ledger, earlier).await?);
+            }
+        }
         Ok(())
     }
 
@@ -49,7 +55,7 @@ impl<'a> Journal<'a> {
         for entry in
             ledger.entries(&Filter { migration: Some(migration), ..Filter::default() }).await?
         {
-            history.absorb(&entry.record)?;
+            history.absorb(&entry)?;
         }
         Ok(history)
     }
@@ -137,15 +143,22 @@ impl<'a> Journal<'a> {
 
     /// Appends `entry` with the standing of an observed migration, as that entry leaves it.
     pub async fn append_and_restate(&mut self, entry: NewEntry) -> Result<()> {
-        self.history.absorb(&entry)?;
+        self.history.foresee(&entry, chrono::Utc::now())?;
         let standing = self.standing(self.history.phase, self.history.halt());
         self.append(NewEntry { standing, ..entry }).await
     }
 
     pub async fn append(&mut self, entry: NewEntry) -> Result<()> {
-        self.history.absorb(&entry)?;
         self.last_event = Some(entry.event);
-        self.ledger.append(entry).await?;
-        Ok(())
+        self.history.absorb(&self.ledger.append(entry).await?)
+    }
+
+    pub async fn capture(&mut self, step: &str, capture: &Capture) -> Result<()> {
+        let mut detail = json!({ &capture.key: capture.value });
+        if capture.is_milestone {
+            detail[MILESTONE] = true.into();
+        }
+        self.append(NewEntry { detail, ..self.step_entry(step, capture.event, &capture.summary) })
+            .await
     }
 }

@@ -3,6 +3,7 @@
 mod approval;
 mod check;
 mod error;
+mod files;
 mod health;
 mod history;
 mod in_flight;
@@ -13,15 +14,20 @@ mod playbook;
 mod runner;
 mod step;
 mod verdicts;
+mod way_back;
 
 pub use approval::{APPROVAL, unapproved};
 pub use check::{CheckId, Finding, Status, Waiver, failed};
 pub use error::{Error, Mismatch, Result};
+pub use files::{FILE_DECISIONS, FileDecision, UNKNOWN_FILES, UnknownFile};
 pub use health::{Sample, StreamLife};
-pub use history::{History, SIGN_OFF, WINDOW_ENDS};
+pub use history::{
+    Captured, History, LOADS_RUN, LOST_LEDGER, LostLedger, PAUSE_PIPES, SIGN_OFF, WINDOW_ENDS,
+};
 pub use journal::Journal;
 pub use machine::{Phase, Route, Signal};
 pub use monitor::{Monitor, Progress, StopFlag};
 pub use playbook::{Playbook, Scan, Summary};
 pub use runner::Runner;
-pub use step::{Context, Probe, Step, Steps};
+pub use step::{Capture, Context, Probe, Step, Steps};
+pub use way_back::WayBack;

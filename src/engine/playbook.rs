@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Context, Phase, Result, Route, Sample, Step, Steps};
+use super::{Context, Phase, Result, Route, Sample, Step, Steps, WayBack};
 use crate::plan::Common;
 use crate::warehouse::{Ident, ObjectName};
 
@@ -24,7 +24,7 @@ pub trait Playbook: Send + Sync {
 
     fn warehouse(&self, phase: Phase) -> &Ident;
 
-    /// The step that fails if the table is in the hands of another ledger.
+    /// The step that keeps the marker up to date, and fails if another ledger holds the table.
     fn claim(&self) -> Arc<dyn Step>;
 
     /// The step that judges the migration as it stands in `phase`, if there is anything to judge.
@@ -38,10 +38,14 @@ pub trait Playbook: Send + Sync {
         None
     }
 
-    /// Refuses, while nothing has changed yet, a rollback that would lose something.
-    async fn allow_rollback(&self, _: Context<'_>) -> Result<()> {
-        Ok(())
-    }
+    /// Looks, while nothing has changed yet, for all that would stop a rollback or be undone by it.
+    async fn survey_way_back(&self, cx: Context<'_>) -> Result<WayBack>;
+
+    /// Whether its pipes are paused for a few statements only, so that Ctrl-C had better wait.
+    fn pauses_briefly(&self) -> bool;
+
+    /// The steps that restart whichever pipes can safely run while the migration lies stopped.
+    async fn restart_loads(&self, cx: Context<'_>) -> Result<Steps>;
 }
 
 /// What a reviewer is told of a migration, besides its SQL.

@@ -7,8 +7,8 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::{
-    Context, Error, Journal, Mismatch, Monitor, Phase, Playbook, Probe, Progress, Result, Signal,
-    Step, StopFlag, approval, failed, in_flight,
+    Capture, Context, Error, Journal, Mismatch, Monitor, Phase, Playbook, Probe, Progress, Result,
+    Signal, Step, StopFlag, approval, failed, in_flight,
 };
 use crate::ledger::{Event, Halt, NewEntry};
 use crate::warehouse::{WarehouseError, code};
@@ -17,6 +17,8 @@ use crate::warehouse::{WarehouseError, code};
 const PATIENCE: Duration = Duration::from_secs(60 * 60);
 /// How many replies one run may lose before it stops for the operator.
 const LOST_REPLIES: u32 = 3;
+/// A step that captures more often than this is seeing something that never holds still.
+const MOST_CAPTURES: u32 = 50;
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
 pub struct Runner<'a, 'j> {
@@ -38,6 +40,9 @@ impl Runner<'_, '_> {
             }
             other => other,
         });
+        if let Err(error) = &result {
+            self.restart_loads_after(error).await;
+        }
         let phase = self.journal.history.phase;
         let (halt, summary) = match &result {
             Ok(()) if phase.is_at_rest() => return Ok(()),
@@ -55,10 +60,12 @@ impl Runner<'_, '_> {
 
     async fn advance(&mut self, until: Option<Phase>) -> Result<()> {
         let mut lost_replies = 0;
-        self.require_claim().await?;
         self.recover().await?;
         loop {
             let phase = self.journal.history.phase;
+            if phase == Phase::Observe {
+                return self.update_the_marker().await;
+            }
             if phase.is_at_rest() || until.is_some_and(|last| phase > last) {
                 return Ok(());
             }
@@ -90,9 +97,36 @@ impl Runner<'_, '_> {
         self.probe(&*self.playbook.claim()).await.map(drop)
     }
 
-    pub async fn allow_rollback(&self) -> Result<()> {
-        self.tag("look at the way back");
-        self.playbook.allow_rollback(self.context()).await
+    /// Boxed, because a step's changes come here, and this is a step.
+    async fn update_the_marker(&mut self) -> Result<()> {
+        Box::pin(self.perform(&*self.playbook.claim())).await
+    }
+
+    /// Leaves the pipes running where that is safe. A failure here must not hide the first error,
+    /// and the journal then still says that loads are stopped.
+    async fn restart_loads_after(&mut self, error: &Error) {
+        let history = &self.journal.history;
+        let is_cut_off = matches!(error, Error::Warehouse(WarehouseError::Unavailable(_)));
+        if history.loads_stopped_since.is_none() || history.in_doubt.is_some() || is_cut_off {
+            return;
+        }
+        let (playbook, monitor, stop) = (self.playbook, self.monitor, StopFlag::default());
+        let mut runner = Runner { journal: &mut *self.journal, playbook, monitor, stop: &stop };
+        let restart = async {
+            for step in playbook.restart_loads(runner.context()).await? {
+                runner.perform(&*step).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = Box::pin(restart).await {
+            self.report(Progress::Warning(&format!("the pipes could not be restarted: {error}")));
+        }
+    }
+
+    /// Ctrl-C waits for a brief pause to end, since stopping inside it would leave loads stopped.
+    fn check_for_a_stop(&self) -> Result<()> {
+        let is_paused = self.journal.history.loads_stopped_since.is_some();
+        if is_paused && self.playbook.pauses_briefly() { Ok(()) } else { self.stop.check() }
     }
 
     /// Makes an observed migration this ledger's, if it is not. In other phases a run does that.
@@ -105,7 +139,7 @@ impl Runner<'_, '_> {
     async fn work_through(&mut self, phase: Phase) -> Result<()> {
         self.journal.client.use_warehouse(self.playbook.warehouse(phase)).await?;
         for step in self.playbook.steps(phase, self.journal.history.reached) {
-            self.stop.check()?;
+            self.check_for_a_stop()?;
             self.perform(&*step).await?;
         }
         Ok(())
@@ -131,7 +165,7 @@ impl Runner<'_, '_> {
     pub async fn perform(&mut self, step: &dyn Step) -> Result<()> {
         let name = step.name();
         let mut sent = HashSet::new();
-        let mut waiting_since = None;
+        let (mut waiting_since, mut captured) = (None, 0);
         loop {
             self.report(Progress::Working(&name));
             match self.probe(step).await? {
@@ -153,40 +187,72 @@ impl Runner<'_, '_> {
                     )));
                 }
                 Probe::Wait(reason) => self.wait(&name, &reason, &mut waiting_since).await?,
-                Probe::Capture { event, key, summary, value } => {
-                    let entry = self.journal.step_entry(&name, event, &summary);
-                    self.journal
-                        .append(NewEntry { detail: json!({ key: value }), ..entry })
-                        .await?;
-                    self.report(Progress::Did(&summary));
+                Probe::Record { captures, then } if then.is_empty() => {
+                    captured += 1;
+                    if captured > MOST_CAPTURES {
+                        return Err(Error::Refused(format!(
+                            "`{name}` has found something new {MOST_CAPTURES} times in a row; stop \
+                             whatever keeps changing it, and resume"
+                        )));
+                    }
+                    self.capture(&name, &captures).await?;
+                    // A step's first capture is part of its work, which Ctrl-C lets it finish.
+                    if captured > 1 {
+                        self.check_for_a_stop()?;
+                    }
+                }
+                Probe::Record { captures, then } => {
+                    self.require_approval(step, &then)?;
+                    self.capture(&name, &captures).await?;
+                    self.change(step, then, &mut sent).await?;
                 }
                 Probe::Change(statements) => {
-                    // A colleague may have taken over since the last change.
-                    self.playbook.claim().probe(self.context()).await?;
-                    for sql in &statements {
-                        approval::require_approved(&self.journal.history, step, sql)?;
-                    }
-                    for sql in statements {
-                        if !sent.insert(sql.clone()) {
-                            return Err(Mismatch::new(
-                                &name,
-                                format!("the effect of `{sql}`"),
-                                "none, though it succeeded",
-                            )
-                            .into());
-                        }
-                        self.journal.send(&name, sql).await?;
-                    }
-                    if step.can_stop_part_way() {
-                        self.stop.check()?;
-                    }
+                    self.require_approval(step, &statements)?;
+                    self.change(step, statements, &mut sent).await?;
                 }
             }
         }
-        if !sent.is_empty() {
+        if !sent.is_empty() && !step.is_routine() {
             self.report(Progress::Did(&name));
         }
         Ok(())
+    }
+
+    fn require_approval(&self, step: &dyn Step, statements: &[String]) -> Result<()> {
+        let history = &self.journal.history;
+        statements.iter().try_for_each(|sql| approval::require_approved(history, step, sql))
+    }
+
+    pub(super) async fn capture(&mut self, step: &str, captures: &[Capture]) -> Result<()> {
+        for capture in captures {
+            self.journal.capture(step, capture).await?;
+            let shown = if capture.is_warning { Progress::Warning } else { Progress::Did };
+            self.report(shown(&capture.summary));
+        }
+        Ok(())
+    }
+
+    /// `sent` is what the step has sent so far in this run. Nothing is sent twice.
+    async fn change(
+        &mut self,
+        step: &dyn Step,
+        statements: Vec<String>,
+        sent: &mut HashSet<String>,
+    ) -> Result<()> {
+        let name = step.name();
+        // A colleague may have taken over since the last change.
+        if name != self.playbook.claim().name() {
+            self.update_the_marker().await?;
+            self.tag(&name);
+        }
+        for sql in statements {
+            if !sent.insert(sql.clone()) {
+                let expected = format!("the effect of `{sql}`");
+                return Err(Mismatch::new(&name, expected, "none, though it succeeded").into());
+            }
+            self.journal.send(&name, sql).await?;
+        }
+        if step.can_stop_part_way() { self.stop.check() } else { Ok(()) }
     }
 
     pub(super) async fn probe(&self, step: &dyn Step) -> Result<Probe> {
@@ -216,7 +282,11 @@ impl Runner<'_, '_> {
                 return Err(error);
             }
             Some(Ok(Probe::Done)) => "done",
-            Some(Ok(Probe::Change(left))) if left.contains(&intent.sql) => "not done",
+            Some(Ok(Probe::Change(left) | Probe::Record { then: left, .. }))
+                if left.contains(&intent.sql) =>
+            {
+                "not done"
+            }
             Some(Ok(_)) => "partly done",
             Some(Err(_)) | None => "unknown",
         };

@@ -35,6 +35,11 @@ pub trait Step: Send + Sync {
         true
     }
 
+    /// Whether its changes are bookkeeping, which is journalled but not shown as progress.
+    fn is_routine(&self) -> bool {
+        false
+    }
+
     /// Reads the warehouse. A state that it does not know is [`super::Error::Unidentified`].
     async fn probe(&self, cx: Context<'_>) -> Result<Probe>;
 }
@@ -63,12 +68,11 @@ pub enum Probe {
     Change(Vec<String>),
     /// Time, for the reason given.
     Wait(String),
-    /// This in the ledger, before the warehouse forgets it.
-    Capture {
-        event: Event,
-        key: String,
-        summary: String,
-        value: Value,
+    /// These in the ledger, before the warehouse forgets them, and then these statements with no
+    /// further look.
+    Record {
+        captures: Vec<Capture>,
+        then: Vec<String>,
     },
     /// A verdict on these findings, which ends the step.
     Judge(Vec<Finding>),
@@ -88,18 +92,50 @@ impl Probe {
         summary: String,
         value: &impl Serialize,
     ) -> Result<Self> {
-        let value = serde_json::to_value(value)?;
-        if history.captured::<Value>(key)?.as_ref() == Some(&value) {
-            return Ok(Self::Done);
-        }
-        Ok(Self::Capture { event: Event::Captured, key: key.to_owned(), summary, value })
+        Ok(Capture::new(key, summary, value)?.unless_known(history))
     }
 
-    /// Journals a capture as another event.
-    pub fn journalled_as(mut self, other: Event) -> Self {
-        if let Self::Capture { event, .. } = &mut self {
-            *event = other;
-        }
-        self
+    pub fn is_done(&self) -> bool {
+        matches!(self, Self::Done)
+    }
+}
+
+/// One fact for the ledger.
+#[derive(Debug)]
+pub struct Capture {
+    pub event: Event,
+    pub key: String,
+    pub summary: String,
+    pub value: Value,
+    /// The operator is shown its summary as a warning.
+    pub is_warning: bool,
+    /// The marker names it before the next change, so a ledger that lacks it is known to be behind.
+    pub is_milestone: bool,
+}
+
+impl Capture {
+    pub fn new(key: &str, summary: String, value: &impl Serialize) -> Result<Self> {
+        Ok(Self {
+            event: Event::Captured,
+            key: key.to_owned(),
+            summary,
+            value: serde_json::to_value(value)?,
+            is_warning: false,
+            is_milestone: false,
+        })
+    }
+
+    pub fn record(self) -> Probe {
+        self.before(Vec::new())
+    }
+
+    pub fn before(self, statements: Vec<String>) -> Probe {
+        Probe::Record { captures: vec![self], then: statements }
+    }
+
+    /// Done if the ledger already has this value under its key.
+    pub fn unless_known(self, history: &History) -> Probe {
+        let is_known = history.captures(&self.key).last().is_some_and(|it| it.value == self.value);
+        if is_known { Probe::Done } else { self.record() }
     }
 }

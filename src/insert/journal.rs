@@ -39,6 +39,6 @@ impl Journal {
             standing: None,
             actor: Actor::on_this_host(&self.operator),
         };
-        Ok(self.ledger.append(entry).await?)
+        Ok(self.ledger.append(entry).await.map(drop)?)
     }
 }

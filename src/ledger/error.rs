@@ -6,8 +6,8 @@ use crate::warehouse::ObjectName;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
-    #[error("another run holds {0}; wait for it to end, or stop it")]
-    Held(ObjectName),
+    #[error("another run holds {table} ({holder}); wait for it to end, or stop it")]
+    Held { table: ObjectName, holder: String },
     #[error(
         "the ledger {path} is corrupt or is no ledger ({cause}); restore it from a copy, or check --ledger"
     )]

@@ -1,7 +1,7 @@
 //! OS file locks beside the ledger. They die with their holder, so a kill leaves nothing to clear.
 
 use std::fs::{File, TryLockError};
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -15,17 +15,25 @@ const TRIES: u32 = 10;
 const PAUSE: Duration = Duration::from_millis(20);
 
 impl Ledger {
-    /// Held until the returned file is dropped.
-    pub async fn lock(&self, table: &ObjectName) -> Result<File> {
-        let file = self.lock_file(&lock_name(table))?;
+    /// Held until the returned file is dropped. Whoever finds it held is told of `holder`.
+    pub async fn lock(&self, table: &ObjectName, holder: &str) -> Result<File> {
+        let mut file = self.lock_file(&lock_name(table))?;
+        let failed = |error: io::Error| LedgerError::io(&self.path, &error);
         for _ in 0..TRIES {
             match file.try_lock() {
-                Ok(()) => return Ok(file),
+                Ok(()) => {
+                    file.set_len(0)
+                        .and_then(|()| file.write_all(holder.as_bytes()))
+                        .map_err(failed)?;
+                    return Ok(file);
+                }
                 Err(TryLockError::WouldBlock) => tokio::time::sleep(PAUSE).await,
-                Err(TryLockError::Error(error)) => return Err(LedgerError::io(&self.path, &error)),
+                Err(TryLockError::Error(error)) => return Err(failed(error)),
             }
         }
-        Err(LedgerError::Held(table.clone()))
+        let holder = io::read_to_string(file).ok().filter(|holder| !holder.is_empty());
+        let holder = holder.unwrap_or_else(|| "it has not said who it is".to_owned());
+        Err(LedgerError::Held { table: table.clone(), holder })
     }
 
     pub fn is_locked(&self, table: &ObjectName) -> bool {
@@ -44,7 +52,13 @@ impl Ledger {
 
     fn lock_file(&self, name: &str) -> Result<File> {
         let create = |folder: PathBuf| {
-            std::fs::create_dir_all(&folder).and_then(|()| File::create(folder.join(name)))
+            std::fs::create_dir_all(&folder)?;
+            File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(folder.join(name))
         };
         self.lock_folder().and_then(create).map_err(|error| LedgerError::io(&self.path, &error))
     }

@@ -52,10 +52,11 @@ impl Ledger {
             std::fs::create_dir_all(folder).map_err(|error| LedgerError::io(path, &error))?;
         }
         // SQLite's default rollback journal keeps the one file whole, so it can be copied as it is.
+        // Deleting that journal is the commit, and only EXTRA syncs the deletion.
         let options = SqliteConnectOptions::new()
             .filename(path)
             .create_if_missing(true)
-            .synchronous(SqliteSynchronous::Full)
+            .synchronous(SqliteSynchronous::Extra)
             .busy_timeout(Duration::from_secs(60));
         let pool = SqlitePoolOptions::new()
             .max_connections(1)
@@ -106,14 +107,15 @@ impl Ledger {
     }
 
     /// Durable once it returns.
-    pub async fn append(&self, entry: NewEntry) -> Result<()> {
+    pub async fn append(&self, entry: NewEntry) -> Result<Entry> {
         let appended = async {
             // Taking the write lock first keeps two writers from chaining to the same head.
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
             let head = sqlx::query_as("SELECT seq, hash FROM journal ORDER BY seq DESC LIMIT 1");
             let (seq, previous): (i64, String) =
                 head.fetch_optional(&mut *transaction).await?.unwrap_or_default();
-            StoredRow::new(seq + 1, Utc::now(), &entry, &previous).insert(&mut transaction).await?;
+            let row = StoredRow::new(seq + 1, Utc::now(), &entry, &previous);
+            row.insert(&mut transaction).await?;
             if entry.standing.is_some() {
                 let point = sqlx::query("INSERT OR REPLACE INTO catalogue VALUES (?, ?)");
                 point
@@ -122,9 +124,10 @@ impl Ledger {
                     .execute(&mut *transaction)
                     .await?;
             }
-            transaction.commit().await
+            transaction.commit().await.map(|()| row)
         };
-        self.blame(appended.await)
+        let row = self.blame(appended.await)?;
+        row.decode().ok_or_else(|| self.tampered(row.seq))
     }
 
     /// The account of its first migration.
@@ -147,6 +150,17 @@ impl Ledger {
         );
         let names: Vec<String> = self.blame(names.bind(LOAD_PHASE).fetch_all(&self.pool).await)?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// Every migration of one table, oldest first.
+    pub async fn migration_ids(&self, table: &ObjectName) -> Result<Vec<Uuid>> {
+        let ids = sqlx::query_scalar(
+            "SELECT migration FROM journal WHERE table_name = ? AND event = 'started' \
+             AND migration IS NOT NULL ORDER BY seq",
+        );
+        let ids: Vec<String> =
+            self.blame(ids.bind(table.to_string()).fetch_all(&self.pool).await)?;
+        Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 
     pub async fn migration(&self, table: &ObjectName) -> Result<Option<Migration>> {

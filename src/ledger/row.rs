@@ -77,14 +77,14 @@ impl StoredRow {
         }
     }
 
-    pub async fn insert(self, connection: &mut SqliteConnection) -> sqlx::Result<()> {
+    pub async fn insert(&self, connection: &mut SqliteConnection) -> sqlx::Result<()> {
         let mut query = QueryBuilder::new(format!(
             "INSERT INTO journal (seq, hash, {}) VALUES (",
             COLUMNS.join(", ")
         ));
         let mut values = query.separated(", ");
-        values.push_bind(self.seq).push_bind(self.hash);
-        self.cells.into_iter().for_each(|cell| _ = values.push_bind(cell));
+        values.push_bind(self.seq).push_bind(&self.hash);
+        self.cells.iter().for_each(|cell| _ = values.push_bind(cell));
         query.push(")").build().execute(connection).await.map(drop)
     }
 

@@ -26,15 +26,7 @@ impl Legacy {
         let legacy = field.section()?;
         legacy.allow_only(&["connection", "table", "day_pattern"])?;
         let named = legacy.optional("table", |name| name.name(|text| table.resolve(text)))?;
-        let day_pattern = legacy.optional("day_pattern", |field| {
-            let pattern = field.prose()?;
-            let valid = regex::Regex::new(&pattern).map(|_| pattern);
-            valid.map_err(|_| {
-                field.error(format!(
-                    "this is no regular expression; write one such as '{EIGHT_DIGITS}'"
-                ))
-            })
-        })?;
+        let day_pattern = legacy.optional("day_pattern", |field| field.regex(EIGHT_DIGITS))?;
         Ok(Self {
             connection: legacy.required("connection", "NAME")?.prose()?,
             table: named.unwrap_or_else(|| table.clone()),

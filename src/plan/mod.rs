@@ -40,6 +40,7 @@ const KEYS: &[&str] = &[
     "observe",
     "readers",
     "build_warehouse",
+    "files",
 ];
 
 /// The longest of the suffixes that name a table's helper objects.
@@ -66,6 +67,8 @@ pub struct Common {
     pub readers: Option<Vec<Ident>>,
     build_warehouse: Option<Ident>,
     pub read_cost: ReadCost,
+    /// A regular expression for the paths that the pipes are told of, where that is not all of them.
+    pub files: Option<String>,
 }
 
 impl Deref for Plan {
@@ -121,6 +124,7 @@ impl Common {
             readers: plan.optional("readers", |readers| read_readers(readers, &owner))?,
             build_warehouse: plan.optional("build_warehouse", |name| name.ident())?,
             read_cost: plan.optional("read_cost", ReadCost::read)?.unwrap_or_default(),
+            files: plan.optional("files", |field| field.regex(".*[.]csv"))?,
             table,
             owner,
         })

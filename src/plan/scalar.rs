@@ -45,6 +45,12 @@ impl<'a> Field<'a> {
         }
     }
 
+    pub fn regex(&self, example: &str) -> Result<String, PlanError> {
+        let pattern = self.prose()?;
+        let advice = format!("this is no regular expression; write one such as '{example}'");
+        regex::Regex::new(&pattern).map(|_| pattern).map_err(|_| self.error(advice))
+    }
+
     pub fn ident(&self) -> Result<Ident, PlanError> {
         self.name(str::parse)
     }

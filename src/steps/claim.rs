@@ -5,18 +5,19 @@ use chrono::{DateTime, Utc};
 
 use super::{Owned, Stamp};
 use crate::catalog::{self, Kind, Scope};
-use crate::engine::{Context, Error, Mismatch, Phase, Probe, Result, Step};
+use crate::engine::{
+    Capture, Context, Error, History, LostLedger, Mismatch, Phase, Probe, Result, Step,
+};
 use crate::ledger::{Event, Lineage};
 use crate::warehouse::{Client, Ident, ObjectName, literal};
 
 const SUFFIX: &str = "_CUTOVER";
 /// Parts of the marker's comment.
+const REACHED: &str = ", reached ";
+const AT_ENTRY: &str = " at entry ";
 const RETIRING: &str = ", retiring";
 const HELD_BY: &str = ", held by ";
 const ABANDONED: &str = "abandoned by cutover";
-
-/// What a ledger is told once a newer one holds the table.
-pub const OUT_OF_DATE: &str = "this copy of the ledger is out of date";
 
 pub struct Marker;
 
@@ -115,8 +116,8 @@ impl Claimant {
     }
 }
 
-/// Makes the marker name this ledger: by creating it, or by taking it over from a ledger that this
-/// one was exported from. Any other ledger's marker is an error.
+/// Makes the marker name this ledger and its latest milestone: by creating it, by updating it, or by
+/// taking it over from a ledger that this one was exported from. Any other marker is an error.
 pub struct Claim {
     pub marker: Owned,
     pub claimant: Claimant,
@@ -137,24 +138,26 @@ impl Claim {
             [] => String::new(),
             stopped => format!(" COMMENT {}", literal(serde_json::json!(stopped))),
         };
-        let (name, comment) = (&self.marker.name, self.comment(""));
+        let (name, comment) = (&self.marker.name, literal(self.comment("")));
         format!("CREATE TABLE {name} (UNUSED BOOLEAN{note}) COMMENT = {comment}")
     }
 
-    fn comment(&self, activity: &str) -> String {
+    fn comment(&self, progress: &str) -> String {
         let (stamp, Claimant { description, ledger }) =
             (self.marker.stamp.as_str(), &self.claimant);
-        literal(format!("{stamp}{activity}{HELD_BY}{description} ({})", ledger.id))
+        format!("{stamp}{progress}{HELD_BY}{description} ({})", ledger.id)
     }
 
-    fn when_absent(&self, phase: Phase) -> Result<Probe> {
-        match phase {
+    fn when_absent(&self, history: &History) -> Result<Probe> {
+        // Only once its window is open can a companion have let go of the table.
+        let is_released = history.phase >= self.released_in && history.window_ends().is_some();
+        match history.phase {
             Phase::Baseline => Ok(Probe::Change(vec![self.create()])),
-            _ if phase >= self.released_in => Ok(Probe::Done),
+            phase if phase >= Phase::Retiring || is_released => Ok(Probe::Done),
             _ => {
                 let found = format!(
-                    "nothing. If a colleague took over and has finished, use their ledger. If it was \
-                     dropped by mistake, run `{}` as the owner",
+                    "nothing. If a colleague took over and has finished, use their ledger or a new \
+                     one. If it was dropped by mistake, run `{}` as the owner",
                     self.create()
                 );
                 Err(self.marker.mismatch(found).into())
@@ -167,14 +170,35 @@ impl Claim {
         Ok(found.iter().any(|marker| marker.comment.as_deref() == Some(ABANDONED)))
     }
 
-    fn outdated(&self, found: &str) -> Error {
-        let subject = format!(
-            "{}: {OUT_OF_DATE}; ask for `cutover ledger export` of the newer",
-            self.marker.name
-        );
-        let expected = format!("a claim by this ledger ({})", self.claimant.ledger.id);
-        Mismatch::new(subject, expected, found).into()
+    /// Fails unless this ledger has all that the marker's has, or the operator has given that one up.
+    fn require_current(&self, comment: &str, history: &History) -> Result<()> {
+        let (progress, holder) = comment.split_once(HELD_BY).unwrap_or_default();
+        let is_retiring = progress.ends_with(RETIRING);
+        let progress = progress.trim_end_matches(RETIRING).split_once(REACHED);
+        let (reached, entry) = progress.and_then(|(_, it)| it.split_once(AT_ENTRY)).unzip();
+        let Lineage { id, ancestors } = &self.claimant.ledger;
+        let is_current = ancestors.iter().chain([id]).any(|id| is_held_by(holder, id))
+            && entry.is_none_or(|entry| history.milestones.iter().any(|known| known == entry))
+            && (!is_retiring || history.phase == Phase::Retiring);
+        if is_current || history.lost_ledger.as_ref().is_some_and(|lost| lost.marker == comment) {
+            return Ok(());
+        }
+        let furthest = self.released_in.min(Phase::Observe);
+        let reached = reached.and_then(|phase| phase.parse().ok()).unwrap_or(furthest);
+        let newer = LostLedger { marker: comment.to_owned(), reached, is_retiring };
+        Err(Error::OutOfDate { marker: self.marker.name.clone(), newer })
     }
+}
+
+fn is_held_by(holder: &str, ledger: &str) -> bool {
+    holder.ends_with(&format!("({ledger})"))
+}
+
+/// How far the ledger has come, as the marker says it. Nothing, until the ledger has a milestone.
+fn progress(history: &History) -> String {
+    let Some(entry) = history.milestones.last() else { return String::new() };
+    let retiring = if history.phase == Phase::Retiring { RETIRING } else { "" };
+    format!("{REACHED}{}{AT_ENTRY}{entry}{retiring}", history.reached)
 }
 
 #[async_trait]
@@ -201,32 +225,27 @@ impl Step for Claim {
             )]));
         }
         let Some(comment) = self.marker.marks(cx.client).await? else {
-            return self.when_absent(phase);
+            return self.when_absent(cx.history);
         };
-        let (activity, holder) = comment.split_once(HELD_BY).unwrap_or_default();
-        let is_retiring = activity.ends_with(RETIRING);
-        let held_by = |ledger: &String| holder.ends_with(&format!("({ledger})"));
-        let Lineage { id, ancestors } = &self.claimant.ledger;
-        // A copy from before the retirement would offer a rollback that can no longer work.
-        if is_retiring && phase != Phase::Retiring || !held_by(id) && !ancestors.iter().any(held_by)
-        {
-            return Err(self.outdated(&comment));
-        }
-        if !held_by(id) {
+        self.require_current(&comment, cx.history)?;
+        let (said, holder) = comment.split_once(HELD_BY).unwrap_or_default();
+        let (id, progress) = (&self.claimant.ledger.id, progress(cx.history));
+        if !is_held_by(holder, id) {
             let summary = format!("{} took over from {holder}", self.claimant.description);
-            let takeover = Probe::capture(cx.history, "takeover", summary, &[holder, id])?;
-            if !matches!(takeover, Probe::Done) {
-                return Ok(takeover.journalled_as(Event::Takeover));
+            let takeover = Capture::new("takeover", summary, &[holder, id])?;
+            let takeover = Capture { event: Event::Takeover, ..takeover }.unless_known(cx.history);
+            if !takeover.is_done() {
+                return Ok(takeover);
             }
-        } else if is_retiring || phase != Phase::Retiring {
+        } else if said.ends_with(&progress) {
             return Ok(Probe::Done);
         }
-        let comment = self.comment(if phase == Phase::Retiring { RETIRING } else { "" });
+        let comment = literal(self.comment(&progress));
         Ok(Probe::Change(vec![format!("ALTER TABLE {} SET COMMENT = {comment}", self.marker.name)]))
     }
 }
 
-/// A [`Claim`] in a later phase, where there is nothing to send unless the ledger has changed hands.
+/// A [`Claim`] in a later phase, which only keeps the marker up to date.
 pub struct Reclaim(pub Claim);
 
 #[async_trait]
@@ -237,6 +256,10 @@ impl Step for Reclaim {
 
     fn needs_approval(&self) -> bool {
         false
+    }
+
+    fn is_routine(&self) -> bool {
+        true
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {

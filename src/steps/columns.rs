@@ -13,7 +13,7 @@ pub struct RenameColumns {
     pub renames: Vec<(Ident, Ident)>,
 }
 
-fn rename_column(table: &ObjectName, (from, to): &(Ident, Ident)) -> String {
+pub fn rename_column(table: &ObjectName, (from, to): &(Ident, Ident)) -> String {
     format!("ALTER TABLE {table} RENAME COLUMN {from} TO {to}")
 }
 

@@ -19,8 +19,10 @@ pub enum Leftover {
         signature: String,
         ddl: String,
     },
-    /// One of the user's.
-    Table,
+    /// One of the user's, by its creation time. None if the baseline saw no table of the name.
+    Table(Option<DateTime<Utc>>),
+    /// The same, where release 0.1.0 took the baseline and recorded nothing of it.
+    UnrecordedTable,
     Owned(Owned),
 }
 
@@ -62,7 +64,7 @@ impl Discard {
             Leftover::Task => format!("TASK {name}"),
             Leftover::Stream => format!("STREAM {name}"),
             Leftover::Procedure { signature, .. } => format!("PROCEDURE {signature}"),
-            Leftover::Table => format!("TABLE {name}"),
+            Leftover::Table(_) | Leftover::UnrecordedTable => format!("TABLE {name}"),
             Leftover::Owned(object) => format!("{} {name}", object.kind),
         }
     }
@@ -83,10 +85,17 @@ impl Discard {
                     found => Some(found? == *ddl),
                 }
             }
-            Leftover::Table => catalog::objects(client, named).await?.pop().map(|object| {
-                let is_a_migrations = object.comment.is_some_and(|it| it.contains(Stamp::PREFIX));
-                object.kind == Kind::Table && is_old(object.created_on) && !is_a_migrations
+            Leftover::Table(created_on) => catalog::objects(client, named).await?.pop().map(|it| {
+                let is_a_migrations = it.comment.is_some_and(|it| it.contains(Stamp::PREFIX));
+                it.kind == Kind::Table && Some(it.created_on) == *created_on && !is_a_migrations
             }),
+            // A table that has not been altered since the baseline had this name then.
+            Leftover::UnrecordedTable => match catalog::objects(client, named).await?.pop() {
+                Some(object) if object.kind == Kind::Table => {
+                    Some(is_old(catalog::last_altered(client, &self.name).await?))
+                }
+                other => other.map(|_| false),
+            },
             Leftover::Owned(object) => object.exists(client).await?.then_some(true),
         })
     }
@@ -124,6 +133,9 @@ impl Step for Discard {
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let reason = match cx.client.with_every_role(self.is_the_same(cx.client)).await?? {
             None => return Ok(Probe::Done),
+            Some(false) if matches!(self.what, Leftover::UnrecordedTable) => Some(
+                "it has been altered since the baseline, so it may be another table".to_owned(),
+            ),
             Some(false) => Some("it is not the one that the baseline saw".to_owned()),
             Some(true) => self.reason_to_keep(cx.client).await?,
         };

@@ -5,9 +5,11 @@ use async_trait::async_trait;
 use super::{Original, Owned};
 use crate::catalog::{self, FutureGrant, Grant, Grantee, Kind, Scope};
 use crate::engine::{Context, Error, History, Probe, Result, Step};
-use crate::warehouse::{Client, ObjectName};
+use crate::warehouse::{Client, Ident, ObjectName};
 
 const READERS: &str = "readers";
+/// The key of the grants for reading that were taken from the raw table.
+const TAKEN: &str = "readers of the raw table";
 
 /// Keeps the ledger's record of who may read the name up to date, so that whatever takes the name
 /// next gets today's grants and not the baseline's.
@@ -15,6 +17,15 @@ pub struct CaptureReaders(pub ObjectName);
 
 pub fn captured_readers(history: &History) -> Result<Option<Vec<Grant>>> {
     history.captured(READERS)
+}
+
+/// Those who could read the name at the baseline or later, and can no longer.
+fn former_readers(history: &History, baseline: &[Grant]) -> Result<Vec<Grant>> {
+    let records = history.captures(READERS).iter().map(|capture| capture.read::<Vec<Grant>>());
+    let records = records.collect::<Result<Vec<_>>>()?;
+    let present = records.last().map_or(baseline, Vec::as_slice);
+    let ever = records.iter().flatten().chain(baseline);
+    Ok(ever.filter(|grant| !present.iter().any(|held| covers(held, grant))).cloned().collect())
 }
 
 #[async_trait]
@@ -77,10 +88,13 @@ impl Securable {
 pub enum Wanted {
     /// No grants at all.
     Nobody,
-    /// These grants for reading. Writers keep theirs.
-    Readers(Vec<Grant>),
+    /// No grant for reading. Writers keep theirs. What it takes is saved for [`Wanted::Restored`].
+    NoReaders,
     /// The grants for reading that [`CaptureReaders`] last saw, or else these.
     CapturedReaders(Vec<Grant>),
+    /// What it holds, with the name's readers if it `takes_the_name`, and otherwise with those that
+    /// [`Wanted::NoReaders`] took from it. A role that has lost the name since gets nothing back.
+    Restored { takes_the_name: bool, on_the_name: Vec<Grant>, on_the_table: Vec<Grant> },
     /// The grants that an earlier step saved under this key. With none saved, it is left alone.
     AsSaved { key: String, baseline: Vec<Grant> },
 }
@@ -104,20 +118,30 @@ impl SetGrants {
         }
     }
 
-    fn statements(
-        &self,
-        name: &ObjectName,
-        held: &[Grant],
-        captured: Option<Vec<Grant>>,
-    ) -> Vec<String> {
+    fn wanted(&self, held: &[Grant], history: &History) -> Result<Vec<Grant>> {
         let writers = held.iter().filter(|grant| !grant.is_for_reading()).cloned();
-        let wanted: Vec<_> = match &self.wanted {
+        Ok(match &self.wanted {
             Wanted::Nobody => Vec::new(),
-            Wanted::AsSaved { baseline, .. } => captured.unwrap_or_else(|| baseline.clone()),
-            Wanted::Readers(grants) | Wanted::CapturedReaders(grants) => {
-                writers.chain(captured.unwrap_or_else(|| grants.clone())).collect()
+            Wanted::NoReaders => writers.collect(),
+            Wanted::AsSaved { key, baseline } => history.captured(key)?.unwrap_or(baseline.clone()),
+            Wanted::CapturedReaders(baseline) => {
+                writers.chain(captured_readers(history)?.unwrap_or(baseline.clone())).collect()
             }
-        };
+            Wanted::Restored { takes_the_name, on_the_name, on_the_table } => {
+                let former = former_readers(history, on_the_name)?;
+                let is_kept = |grant: &&Grant| !former.iter().any(|lost| covers(grant, lost));
+                let mut wanted: Vec<_> = match takes_the_name {
+                    true => captured_readers(history)?.unwrap_or(on_the_name.clone()),
+                    false => history.captured(TAKEN)?.unwrap_or(on_the_table.clone()),
+                };
+                wanted.retain(|grant| *takes_the_name || is_kept(&grant));
+                wanted.extend(held.iter().filter(|it| !takes_the_name || is_kept(it)).cloned());
+                wanted
+            }
+        })
+    }
+
+    fn statements(&self, name: &ObjectName, held: &[Grant], wanted: &[Grant]) -> Vec<String> {
         let on = format!("{} {name}", self.on.expected().0);
         let granted =
             wanted.iter().filter(|grant| !held.iter().any(|has| covers(has, grant))).map(|grant| {
@@ -148,18 +172,15 @@ impl Step for SetGrants {
     }
 
     fn preview(&self) -> Vec<String> {
-        self.statements(self.on.expected().1, &self.expected, None)
+        let wanted = self.wanted(&self.expected, &History::default()).unwrap_or_default();
+        self.statements(self.on.expected().1, &self.expected, &wanted)
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let captured = match &self.wanted {
-            Wanted::CapturedReaders(_) => captured_readers(cx.history)?,
-            Wanted::AsSaved { key, .. } => match cx.history.captured(key)? {
-                None => return Ok(Probe::Done),
-                saved => saved,
-            },
-            Wanted::Nobody | Wanted::Readers(_) => None,
-        };
+        if matches!(&self.wanted, Wanted::AsSaved { key, .. } if cx.history.captures(key).is_empty())
+        {
+            return Ok(Probe::Done);
+        }
         let Some(name) = self.on.locate(cx.client).await? else { return Ok(Probe::Done) };
         let held = catalog::grants_on(
             cx.client,
@@ -167,6 +188,55 @@ impl Step for SetGrants {
             &name.database,
         )
         .await?;
-        Ok(Probe::change(self.statements(&name, &held.others, captured)))
+        if matches!(self.wanted, Wanted::NoReaders) && cx.history.captures(TAKEN).is_empty() {
+            let summary = format!("recorded who could read {}", name.name);
+            // Release 0.1.0 may have taken some already, and the baseline then has to do.
+            if cx.history.sent_in(&self.name).next().is_none() {
+                return Probe::capture(cx.history, TAKEN, summary, &held.for_reading());
+            }
+        }
+        let wanted = self.wanted(&held.others, cx.history)?;
+        Ok(Probe::change(self.statements(&name, &held.others, &wanted)))
+    }
+}
+
+/// Gives a table the owner of whatever has the name, so that a transfer of ownership stands.
+pub struct CarryOwner {
+    pub name: ObjectName,
+    pub to: Securable,
+    /// An owner that is not carried, because the object under the name has it from cutover.
+    pub unless: Option<Ident>,
+    /// The owner that it is expected to give, for the preview.
+    pub expected: Option<Ident>,
+}
+
+impl CarryOwner {
+    fn statement(&self, table: &ObjectName, owner: &Ident) -> String {
+        let kind = self.to.expected().0;
+        format!("GRANT OWNERSHIP ON {kind} {table} TO ROLE {owner} COPY CURRENT GRANTS")
+    }
+}
+
+#[async_trait]
+impl Step for CarryOwner {
+    fn name(&self) -> String {
+        format!("give {} the owner of {}", self.to.expected().1.name, self.name.name)
+    }
+
+    fn preview(&self) -> Vec<String> {
+        self.expected.iter().map(|owner| self.statement(self.to.expected().1, owner)).collect()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let owner_of = async |name| {
+            let found = catalog::objects(cx.client, Scope::Named(name)).await?.pop();
+            Ok::<_, Error>(found.and_then(|object| object.owner))
+        };
+        let owner = owner_of(&self.name).await?.filter(|owner| Some(owner) != self.unless.as_ref());
+        let Some((owner, table)) = owner.zip(self.to.locate(cx.client).await?) else {
+            return Ok(Probe::Done);
+        };
+        let differs = owner_of(&table).await?.as_ref() != Some(&owner);
+        Ok(Probe::change(differs.then(|| self.statement(&table, &owner))))
     }
 }

@@ -30,7 +30,12 @@ impl TaskRecord {
         })
     }
 
-    fn set(&self, started: bool) -> String {
+    /// The name of the [`SetTaskState`] that starts or stops it.
+    pub fn step_name(&self, started: bool) -> String {
+        format!("{} {}", if started { "resume" } else { "suspend" }, self.name.name)
+    }
+
+    pub fn set(&self, started: bool) -> String {
         format!("ALTER TASK {} {}", self.name, if started { "RESUME" } else { "SUSPEND" })
     }
 
@@ -63,7 +68,7 @@ pub struct SetTaskState {
 #[async_trait]
 impl Step for SetTaskState {
     fn name(&self) -> String {
-        format!("{} {}", if self.started { "resume" } else { "suspend" }, self.task.name.name)
+        self.task.step_name(self.started)
     }
 
     fn preview(&self) -> Vec<String> {

@@ -6,8 +6,9 @@ use std::ops::Deref;
 use super::Survey;
 use crate::catalog::{self, Grant, Grantee, Grants};
 use crate::engine::Result;
+use crate::files::PipeRecord;
 use crate::plan::Common;
-use crate::steps::{PipeRecord, TaskRecord, Trial, try_reading};
+use crate::steps::{TaskRecord, Trial, try_reading};
 use crate::warehouse::Ident;
 
 const ACCOUNT: &str = "ACCOUNT";

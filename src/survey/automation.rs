@@ -5,8 +5,9 @@ use std::ops::Deref;
 use super::Survey;
 use crate::catalog::{self, Kind, Pipe, PipeStatus, Task, Users};
 use crate::engine::{Error, Result};
+use crate::files::{PipeRecord, Selection};
 use crate::plan::Common;
-use crate::steps::{Feed, PipeRecord, TaskRecord};
+use crate::steps::TaskRecord;
 use crate::warehouse::list;
 
 impl<P: Deref<Target = Common>> Survey<'_, P> {
@@ -64,7 +65,7 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
             stage_url: String::new(),
         };
         let copy = record.copy()?;
-        Feed::pattern(&copy)?;
+        Selection::new(&copy, self.plan.files.as_deref())?;
         let no_stage = || {
             Error::Refused(format!(
                 "{name} reads the stage {}, which does not exist or is hidden from you",

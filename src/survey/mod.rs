@@ -4,6 +4,7 @@
 
 mod access;
 mod automation;
+mod way_back;
 
 use std::fmt;
 use std::ops::Deref;

@@ -18,6 +18,7 @@ mod recovery;
 mod rehearsal;
 mod retirement;
 mod shapes;
+mod simulation;
 mod singer;
 mod tap;
 mod wire;

@@ -234,8 +234,11 @@ async fn a_ledger_from_another_sandbox_is_named_as_such() {
 #[tokio::test]
 async fn a_table_takes_one_run_at_a_time() {
     let world = World::on_v1().await;
-    let lock = world.ledger().await.lock(world.table()).await.unwrap();
-    assert!(matches!(world.apply().await, Err(Error::Ledger(LedgerError::Held(_)))));
+    let lock = world.ledger().await.lock(world.table(), "a colleague's run").await.unwrap();
+    let error = world.apply().await.unwrap_err();
+    assert!(
+        matches!(&error, Error::Ledger(LedgerError::Held { holder, .. }) if holder == "a colleague's run")
+    );
     drop(lock);
     world.apply_until(Phase::Baseline).await;
 }

@@ -63,12 +63,18 @@ impl World {
         Self::open(snapshot.restore().unwrap()).await
     }
 
-    /// The estate with its first files loaded and flagged.
-    pub async fn build(estate: &Estate) -> Self {
+    /// The estate with no file staged.
+    pub async fn bare(estate: &Estate) -> Self {
         let dir = tempfile::tempdir().unwrap();
         write(&dir.path().join("plan.yaml"), &estate.plan);
         let world = Self::open(dir).await;
         world.sql(&estate.sql).await;
+        world
+    }
+
+    /// The estate with its first files loaded and flagged.
+    pub async fn build(estate: &Estate) -> Self {
+        let world = Self::bare(estate).await;
         world.stage_folder("files");
         world.run_v1().await;
         world
@@ -111,10 +117,14 @@ impl World {
 
     /// Runs a script as the owner, with every other role behind it.
     pub async fn sql(&self, script: &str) -> Rows {
+        self.try_sql(script).await.unwrap_or_else(|error| panic!("{error}\nin: {script}"))
+    }
+
+    pub async fn try_sql(&self, script: &str) -> Result<Rows, WarehouseError> {
         let session = self.sandbox.session();
         // Neither exists before the estate's own script has run.
         let _ = session.run_script("USE ROLE LOADER; USE SCHEMA SHOP.SALES").await;
-        session.run_script(script).await.unwrap_or_else(|error| panic!("{error}\nin: {script}"))
+        session.run_script(script).await
     }
 
     pub async fn as_role(&self, role: &str, query: &str) -> Result<Rows> {

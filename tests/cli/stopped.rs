@@ -119,7 +119,9 @@ async fn a_migration_on_its_way_out_gets_there(#[case] name: &str, #[case] end: 
 
 #[rstest]
 #[tokio::test]
-async fn a_table_that_was_rolled_back_is_migrated_again(#[values("dedup-rolled_back")] name: &str) {
+async fn a_table_that_was_rolled_back_is_migrated_again(
+    #[values("dedup-rolled_back", "iceberg-rolled_back")] name: &str,
+) {
     let stopped = Stopped::unpack(name).await;
     stopped.run(&["apply", "plan.yaml", "--again", "--yes"]).exits(0);
     assert_eq!(stopped.state(), "observe");

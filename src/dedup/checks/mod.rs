@@ -15,7 +15,7 @@ pub use invariants::Invariants;
 use super::front::Face;
 use super::{Dedup, Migration, refresh};
 use crate::engine::{CheckId, Context, Finding, Phase, Probe, Result, Status, Step, Waiver};
-use crate::steps::check_pipes;
+use crate::files::check_pipes;
 use crate::warehouse::{Client, Rows, instant, tally};
 
 /// How often a check on moving data may start over.
@@ -97,7 +97,7 @@ impl Migration {
             CheckId::Columns => {
                 let values_are_proven =
                     difference.is_some_and(|found| found.status == Status::Passed);
-                self.columns(cx.client, (!values_are_proven).then(|| self.view(cx))).await
+                self.columns(cx, (!values_are_proven).then(|| self.view(cx))).await
             }
             CheckId::Difference => {
                 self.on_steady_data(cx, |sides| self.difference(cx.client, sides)).await

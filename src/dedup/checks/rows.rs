@@ -7,8 +7,8 @@ use super::{Sides, evidence, tally};
 use crate::catalog::{self, Column, Kind, Scope};
 use crate::compare::{Comparison, first_rows};
 use crate::dedup::{Migration, names_of};
-use crate::engine::{CheckId, Finding, Result};
-use crate::warehouse::{Client, list};
+use crate::engine::{CheckId, Context, Finding, Result};
+use crate::warehouse::{Client, list, literal};
 
 const EMPTY: &str = "there are no rows to compare";
 
@@ -84,8 +84,9 @@ impl Migration {
     }
 
     /// Reads the rows of `view`, if given one, for the values that the view makes up.
-    pub(super) async fn columns(&self, client: &Client, view: Option<String>) -> Result<Finding> {
-        let (shape, name) = (&self.baseline.shape, &self.names.table);
+    pub(super) async fn columns(&self, cx: Context<'_>, view: Option<String>) -> Result<Finding> {
+        let (client, shape, name) = (cx.client, &self.baseline.shape, &self.names.table);
+        let carried = self.carried_comments(cx.history)?;
         let expected = shape.public_columns();
         let found = catalog::columns(client, Kind::View, name).await?;
         let describe = |column: &Column| format!("{} {}", column.name, column.data_type);
@@ -98,8 +99,8 @@ impl Migration {
         for position in 0..expected.len().max(found.len()) {
             let pair = [expected.get(position), found.get(position)];
             let [was, is] = pair.map(|column| column.map_or("absent".to_owned(), describe));
-            let [old_comment, comment] =
-                pair.map(|column| column.and_then(|column| column.comment.as_ref()));
+            let old_comment = carried.on_columns.get(position).and_then(|(_, it)| it.as_ref());
+            let comment = pair[1].and_then(|column| column.comment.as_ref());
             finding = finding
                 .fault_if(was != is, format!("column {} was {was} and is {is}", position + 1))
                 .fault_if(
@@ -109,10 +110,9 @@ impl Migration {
         }
         let comment =
             catalog::objects(client, Scope::Named(name)).await?.pop().and_then(|view| view.comment);
-        finding = finding.fault_if(
-            comment.as_deref() != shape.public_comment(),
-            "the table's comment has changed",
-        );
+        let was = carried.on_the_name.as_ref().map_or("none".to_owned(), literal);
+        let changed = format!("the table's comment has changed from {was}");
+        finding = finding.fault_if(comment != carried.on_the_name, changed);
 
         let roles = &self.plan.dedup.columns;
         let mut rules = vec![

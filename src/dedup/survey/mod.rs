@@ -4,6 +4,7 @@ mod access;
 mod columns;
 mod existing_view;
 mod neighbours;
+mod rollback;
 mod v1;
 mod way_back;
 
@@ -110,9 +111,10 @@ impl Survey<'_> {
             self.refuse_hazards(&shape, &users).await?;
             self.warn_of_staleness(&shape, &users, taken_at);
         }
-        self.look_for_retirees().await?;
+        let retirees = Some(self.look_for_retirees().await?);
         self.warn_of_writers(&shape);
-        Ok(Some(Baseline { taken_at, rows: table.rows, bytes: table.bytes, pipe_health, shape }))
+        let (rows, bytes) = (table.rows, table.bytes);
+        Ok(Some(Baseline { taken_at, rows, bytes, pipe_health, shape, retirees }))
     }
 
     /// Finds the table that holds the rows, and refuses reserved names that are taken.

@@ -5,7 +5,7 @@ use crate::catalog::{self, Job, Pipe, PipeStatus, Users};
 use crate::dedup::baseline::{Definition, Shape};
 use crate::dedup::{cannot_omit, names_of};
 use crate::engine::{Error, Result};
-use crate::steps::PipeRecord;
+use crate::files::PipeRecord;
 use crate::warehouse::list;
 
 impl Survey<'_> {
@@ -139,19 +139,29 @@ impl Survey<'_> {
     }
 
     async fn record_redirectable(
-        &self,
+        &mut self,
         pipe: &Pipe,
         shape: &Shape,
     ) -> Result<(PipeRecord, PipeStatus)> {
         let (record, status) = self.record_pipe(pipe).await?;
-        if record.ddl.to_uppercase().contains("#UNKNOWN_") {
+        if PipeRecord::is_partly_hidden(&record.ddl) {
             return Err(Error::Refused(format!(
                 "{} has tags that none of your roles can see, so it could not be made again",
                 pipe.name
             )));
         }
         let (raw, aside) = (Names::of(self.plan).raw, &self.plan.dedup.rename_aside);
-        let redirected = record.copy()?.redirected(&raw, &names_of(&shape.columns), aside);
-        redirected.map(|_| (record, status)).ok_or_else(|| cannot_omit(&pipe.name))
+        let copy = record.copy()?;
+        let redirected = copy.redirected(&raw, &names_of(&shape.columns), aside);
+        if redirected.ok_or_else(|| cannot_omit(&pipe.name))? != copy {
+            let text = format!(
+                "{} is made again, and forgets which files it has loaded. For 7 days after that, an \
+                 `ALTER PIPE ... REFRESH` without `MODIFIED_AFTER` loads them a second time, and for \
+                 14 so does staging one again",
+                pipe.name
+            );
+            self.warn("pipes", text);
+        }
+        Ok((record, status))
     }
 }

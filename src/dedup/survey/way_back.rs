@@ -3,7 +3,7 @@
 use chrono::{DateTime, Utc};
 
 use super::Survey;
-use crate::catalog::{self, Kind, Scope, Users};
+use crate::catalog::{self, Kind, Object, Scope, Users};
 use crate::dedup::baseline::Shape;
 use crate::engine::Result;
 
@@ -24,17 +24,19 @@ impl Survey<'_> {
     }
 
     /// A misspelt name should not come to light at retirement.
-    pub(super) async fn look_for_retirees(&mut self) -> Result<()> {
+    pub(super) async fn look_for_retirees(&mut self) -> Result<Vec<Object>> {
+        let mut retirees = Vec::new();
         for name in &self.plan.dedup.retire_also {
             let found = catalog::objects(self.client, Scope::Named(name)).await;
             let found = self.attempt("retire_also", &format!("looking for {name}"), found)?;
-            if found.is_some_and(|objects| objects.iter().all(|it| it.kind != Kind::Table)) {
-                self.warn(
+            match found.map(|objects| objects.into_iter().find(|it| it.kind == Kind::Table)) {
+                Some(None) => self.warn(
                     "retire_also",
                     format!("there is no table {name}, so none will be dropped"),
-                );
+                ),
+                found => retirees.extend(found.flatten()),
             }
         }
-        Ok(())
+        Ok(retirees)
     }
 }

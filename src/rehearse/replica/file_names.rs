@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::catalog::CopyStatement;
-use crate::steps::Feed;
+use crate::files::Selection;
 
 /// Where the number goes. No path has this character.
 const NUMBER: char = '\0';
@@ -19,14 +19,13 @@ impl FileNames {
     /// None if no such names are found.
     pub fn for_pipe(copy: &CopyStatement) -> Option<Self> {
         let example = example(&copy.pattern().unwrap_or_else(|| r"made_up_\d+".to_owned()));
-        let pattern = Feed::pattern(copy).ok()?;
+        let selection = Selection::new(copy, None).ok()?;
         let candidates = [format!("{}{example}", copy.path), example].map(Self);
         candidates.into_iter().filter(|names| names.0.contains(NUMBER)).find(|names| {
             let name = names.nth(1234);
             // The name is written below the stage's folder, and must not lead out of it.
             Path::new(&name).components().all(|part| matches!(part, Component::Normal(_)))
-                && name.starts_with(&copy.path)
-                && pattern.as_ref().is_none_or(|pattern| pattern.is_match(&name))
+                && selection.includes(&name)
         })
     }
 
@@ -79,7 +78,7 @@ mod tests {
     #[case("@st/in/", Some("in/made_up_0007"))]
     #[case("@st/in/ PATTERN = '.*[.]csv(.gz)?'", Some("in/0007.csv1gz"))]
     #[case("@st PATTERN = '(2026|even)/.*'", Some("2026/0007"))]
-    #[case(r"@st/eu PATTERN = '^eu/\\d{2}/o_[0-9]{8}\\.json$'", Some("eu/11/o_00000007.json"))]
+    #[case(r"@st/eu/ PATTERN = '^\\d{2}/o_[0-9]{8}\\.json$'", Some("eu/11/o_00000007.json"))]
     #[case("@st PATTERN = 'latest[.]csv'", None)]
     #[case("@st/../out/", None)]
     fn names_fit_the_path_and_the_pattern(#[case] from: &str, #[case] name: Option<&str>) {

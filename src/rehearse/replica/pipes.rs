@@ -9,9 +9,9 @@ use super::layout::{self, Layout, option};
 use super::{Mint, Replica};
 use crate::catalog::{self, CopyStatement};
 use crate::engine::{Error, Result};
+use crate::files::PipeRecord;
 use crate::rehearse::site::{answer, no_room};
 use crate::rehearse::{Gap, Promise};
-use crate::steps::PipeRecord;
 use crate::warehouse::{ObjectName, list, literal};
 
 /// Tries pipes out on one table.
@@ -59,7 +59,7 @@ impl Replica<'_> {
         let copies = records.iter().map(PipeRecord::copy).collect::<Result<Vec<_>>>()?;
         let mut columns: Vec<_> = copies.iter().map(CopyStatement::file_name_column).collect();
         columns.dedup();
-        let file_column = if let [only] = columns[..] { only.cloned() } else { None };
+        let file_column = if let [only] = &columns[..] { only.clone() } else { None };
         Ok(Feeds { supplies, file_column, repeats_keys: true })
     }
 
@@ -111,7 +111,7 @@ impl Replica<'_> {
             "COPY INTO {} ({}) FROM (SELECT {} FROM @{stage})",
             bench.table,
             list(mint.filled().map(|column| &column.name)),
-            list(layout::select_list(mint.filled(), real.file_name_column())),
+            list(layout::select_list(mint.filled(), real.file_name_column().as_ref())),
         );
         let failed = |cause: &str| {
             Error::Other(format!(

@@ -1,0 +1,242 @@
+//! The `files` check, before the first change, and the `pipe` check, after it.
+
+use std::collections::BTreeSet;
+
+use async_trait::async_trait;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::inventory::{Fate, File, Inventory};
+use super::log::Log;
+use super::look::{Load, Look};
+use super::{Feed, HISTORY_DEPTH, NOTIFICATION_DELAY, PIPE_MEMORY};
+use crate::catalog::LoadStatus;
+use crate::engine::{CheckId, Context, Finding, History, Probe, Result, Step};
+use crate::warehouse::{ObjectName, list};
+
+/// A file staged more recently than this may simply be on its way.
+const LOAD_DELAY: TimeDelta = TimeDelta::minutes(10);
+const SAMPLES: usize = 5;
+
+/// What a check has found of one pipe.
+struct Part {
+    examined: String,
+    evidence: Value,
+    /// The paths of each class of fault.
+    faults: Vec<(String, Vec<String>)>,
+}
+
+fn finding(id: CheckId, parts: Vec<Part>) -> Finding {
+    let examined = list(parts.iter().map(|part| &part.examined));
+    let evidence = parts.iter().map(|part| part.evidence.clone()).collect();
+    let faults = parts.into_iter().flat_map(|part| part.faults);
+    faults.fold(Finding::new(id, examined, evidence), |mut finding, (class, paths)| {
+        finding.samples.extend(paths.iter().take(SAMPLES).cloned());
+        finding.faults(paths.len() as u64, class)
+    })
+}
+
+fn paths<'a>(files: impl Iterator<Item = &'a File>) -> Vec<String> {
+    files.map(|file| file.staged.path.clone()).collect()
+}
+
+/// Records each pipe's load history, and holds cutover's idea of the pipe's files against it. A
+/// bucket's event filter is invisible to SQL, and shows only in what the pipe has passed over.
+pub struct CompareWithHistory(pub Vec<Feed>);
+
+#[async_trait]
+impl Step for CompareWithHistory {
+    fn name(&self) -> String {
+        "compare the staged files with the load history".to_owned()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let mut parts = Vec::new();
+        for feed in &self.0 {
+            let mut log = Log::read(feed, cx.history)?;
+            let is_recorded = log.latest.is_some();
+            log.look(cx).await?;
+            if !is_recorded {
+                let summary = format!("recorded what {} has loaded", feed.pipe().name);
+                return Ok(log.save(summary)?.record());
+            }
+            parts.push(compare(&log, cx).await?);
+        }
+        let mut finding = finding(CheckId::Files, parts);
+        if !finding.faults.is_empty() {
+            finding.detail += "; set `files` in the plan to a regular expression for the files that \
+                               the pipes are told of, and apply it again";
+        }
+        Ok(if self.0.is_empty() { Probe::Done } else { Probe::Judge(vec![finding]) })
+    }
+}
+
+async fn compare(log: &Log<'_>, cx: Context<'_>) -> Result<Part> {
+    let (feed, name) = (log.feed, &log.feed.pipe().name);
+    let mut inventory = Inventory::take(log, cx).await?;
+    let is_passed_over = |it: &File| it.fate == Fate::Missing && it.staged.staged_at < feed.since();
+    inventory.ask_the_rows(log, cx.client, is_passed_over).await?;
+    let passed_over = paths(inventory.files.iter().filter(|file| is_passed_over(file)));
+    let loaded = log.all_loads().filter_map(|loads| loads.iter().find(|load| load.by_the_pipe));
+    let (counted, uncounted): (Vec<_>, Vec<_>) =
+        loaded.map(|load| load.path.clone()).partition(|path| inventory.selection.includes(path));
+    let compared = counted.len() + uncounted.len() + passed_over.len();
+    Ok(Part {
+        examined: format!("{compared} files that the load history of {name} can speak for"),
+        evidence: json!({ "pipe": feed.pipe(), "passed_over": passed_over, "uncounted": uncounted }),
+        faults: vec![
+            (format!("files that {name} passed over and cutover would load"), passed_over),
+            (format!("files that {name} loaded and cutover would pass over"), uncounted),
+        ],
+    })
+}
+
+/// What the last `pipe` check found of one pipe. A fault stands after the history has forgotten it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Earlier {
+    pipe: Option<ObjectName>,
+    overdue: BTreeSet<String>,
+    failed: BTreeSet<String>,
+    twice: BTreeSet<String>,
+    /// Every other file staged up to this time was accounted for.
+    due: Option<DateTime<Utc>>,
+}
+
+impl Earlier {
+    fn of(feed: &Feed, history: &History) -> Self {
+        let evidence = history.finding(CheckId::Pipe).map(|finding| &finding.evidence);
+        let all = evidence.and_then(|it| Vec::<Self>::deserialize(it).ok()).unwrap_or_default();
+        all.into_iter().find(|it| it.pipe.as_ref() == Some(feed.pipe())).unwrap_or_default()
+    }
+}
+
+/// Whether the pipes run, and have loaded all that is due, once.
+pub async fn check_pipes(cx: Context<'_>, feeds: &[Feed]) -> Result<Finding> {
+    if feeds.is_empty() {
+        return Ok(Finding::not_applicable(CheckId::Pipe, "no pipe loads the table"));
+    }
+    let mut parts = Vec::new();
+    for feed in feeds {
+        feed.record.identify(cx.client, &[&feed.copy]).await?;
+        let mut log = Log::read(feed, cx.history)?;
+        let look = log.look(cx).await?;
+        parts.push(check_pipe(&log, &look, cx).await?);
+    }
+    Ok(finding(CheckId::Pipe, parts))
+}
+
+async fn check_pipe(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<Part> {
+    let (feed, earlier) = (log.feed, Earlier::of(log.feed, cx.history));
+    let mut inventory = Inventory::take(log, cx).await?;
+    let is_processed_since = |file: &File| {
+        log.loads_of(&file.staged.path).last().is_some_and(|load| load.at >= feed.baseline)
+    };
+    inventory.files.retain(|it| it.staged.staged_at >= feed.since() || is_processed_since(it));
+    let due = look.at - LOAD_DELAY;
+    // Someone has replaced the pipe or its table since the last check, and so erased the history.
+    let is_unaccounted = |file: &File| {
+        let staged_at = file.staged.staged_at;
+        let is_unchecked = Some(staged_at) > earlier.due && look.at - staged_at < HISTORY_DEPTH;
+        file.fate == Fate::Untraced && (is_unchecked || earlier.overdue.contains(&file.staged.path))
+    };
+    let is_late = |file: &File| {
+        matches!(file.fate, Fate::Missing | Fate::Owed | Fate::Unknown(_))
+            && file.staged.staged_at <= due
+    };
+    inventory.ask_the_rows(log, cx.client, |file| is_late(file) || is_unaccounted(file)).await?;
+
+    let files = || inventory.files.iter();
+    let has_no_rows = |file: &File| {
+        let was_overdue = earlier.overdue.contains(&file.staged.path);
+        !file.is_named_by_a_row.unwrap_or(!was_overdue)
+    };
+    let overdue = paths(files().filter(|it| is_late(it) || is_unaccounted(it) && has_no_rows(it)));
+    let failed = paths(files().filter(|file| match file.fate {
+        Fate::Failed => {
+            is_processed_since(file) || file.staged.staged_at >= feed.baseline.trunc_subsecs(0)
+        }
+        Fate::Untraced => earlier.failed.contains(&file.staged.path),
+        _ => false,
+    }));
+    let twice = log.all_loads().filter(|loads| is_loaded_twice(loads, feed.baseline));
+    let twice = twice.map(|loads| loads[0].path.clone()).chain(earlier.twice.iter().cloned());
+    let twice = Vec::from_iter(BTreeSet::from_iter(twice));
+
+    let (name, status) = (&feed.pipe().name, &look.status);
+    let count = |fate| inventory.with_fate(fate).count();
+    let staged = inventory.files.len() - count(Fate::NotThePipes);
+    let mut examined = format!(
+        "{name} is {} with {} files queued, and has loaded {} of the {staged} staged since the baseline",
+        status.execution_state,
+        status.pending_file_count,
+        count(Fate::Loaded)
+    );
+    for (fate, what) in [
+        (Fate::Ignored, "reuse a name that it remembers, and so are ignored"),
+        (Fate::Untraced, "are older than its load history"),
+    ] {
+        examined.extend((count(fate) > 0).then(|| format!(" ({} {what})", count(fate))));
+    }
+    Ok(Part {
+        examined,
+        evidence: json!({
+            "pipe": feed.pipe(),
+            "status": status,
+            "staged": staged,
+            "due": due,
+            "overdue": overdue,
+            "failed": failed,
+            "twice": twice,
+        }),
+        faults: vec![
+            (
+                format!("pipes that are not running ({name})"),
+                Vec::from_iter((!status.is_running()).then(|| feed.pipe().to_string())),
+            ),
+            (format!("files that {name} has not loaded"), overdue),
+            (format!("files that {name} failed to load"), failed),
+            (format!("files that {name} has loaded twice"), twice),
+        ],
+    })
+}
+
+/// A second load of the same size, so soon that a pipe with its history would have ignored it.
+fn is_loaded_twice(loads: &[Load], baseline: DateTime<Utc>) -> bool {
+    let gave_rows = |load: &&Load| load.rows > 0 && load.status != LoadStatus::Failed;
+    let loads: Vec<_> = loads.iter().filter(gave_rows).collect();
+    loads.windows(2).any(|pair| {
+        pair[1].at >= baseline
+            && pair[0].bytes == pair[1].bytes
+            && pair[1].at - pair[0].at < PIPE_MEMORY
+    })
+}
+
+/// A warning, if replacing the pipe now would make it forget files whose notifications may still
+/// come: those that it took by name, after it had replaced another.
+pub async fn late_notification_risk(feed: &Feed, cx: Context<'_>) -> Result<Option<String>> {
+    let created_on = feed.record.find(cx.client).await?.created_on;
+    let young_since = cx.client.now().await? - NOTIFICATION_DELAY;
+    if created_on < young_since || !feed.record.auto_ingests() {
+        return Ok(None);
+    }
+    let mut log = Log::read(feed, cx.history)?;
+    log.look(cx).await?;
+    let inventory = Inventory::take(&log, cx).await?;
+    let files = inventory.files.iter().map(|file| &file.staged).filter(|file| {
+        let is_taken = log.loads_of(&file.path).iter().any(|load| load.at > created_on);
+        let is_pending = log.loading.contains(&file.path);
+        (young_since..created_on).contains(&file.staged_at) && (is_taken || is_pending)
+    });
+    let names: Vec<_> = files.map(|file| &file.name).collect();
+    Ok((!names.is_empty()).then(|| {
+        format!(
+            "if a notification is still on its way for one of these files, the new {} will load it \
+             again; from {} on that cannot happen: {}",
+            feed.pipe().name,
+            (created_on + NOTIFICATION_DELAY).trunc_subsecs(0),
+            list(names)
+        )
+    }))
+}

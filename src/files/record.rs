@@ -1,0 +1,108 @@
+//! A pipe's definition, and the statement that makes it again.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::{self, CopyStatement, Grants, Pipe, Scope, text};
+use crate::engine::{Error, Mismatch, Result};
+use crate::warehouse::{Client, Ident, ObjectName, literal};
+
+/// A pipe as the baseline found it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PipeRecord {
+    pub pipe: Pipe,
+    pub ddl: String,
+    pub grants: Grants,
+    pub parameters: BTreeMap<String, String>,
+    /// Empty for an internal stage.
+    pub stage_url: String,
+}
+
+impl PipeRecord {
+    pub fn name(&self) -> &ObjectName {
+        &self.pipe.name
+    }
+
+    pub fn copy(&self) -> Result<CopyStatement> {
+        CopyStatement::parse(&self.pipe.definition, self.name()).ok_or_else(|| {
+            Error::Refused(format!(
+                "the COPY statement of {} has a form that cutover cannot read",
+                self.name()
+            ))
+        })
+    }
+
+    pub fn auto_ingests(&self) -> bool {
+        let options = text::tokens(options_in(&self.ddl));
+        options.windows(3).any(|words| words[0].is("AUTO_INGEST") && words[2].is("TRUE"))
+    }
+
+    /// Whether it has tags that the session cannot see, and so could not set again.
+    pub fn is_partly_hidden(ddl: &str) -> bool {
+        ddl.to_uppercase().contains("#UNKNOWN_")
+    }
+
+    /// The pipe that has its name now.
+    pub async fn find(&self, client: &Client) -> Result<Pipe> {
+        let found = catalog::pipes(client, Scope::Named(self.name())).await?.pop();
+        let expected = "a pipe; its DDL is in the journal";
+        found.ok_or_else(|| Mismatch::new(self.name(), expected, "no pipe").into())
+    }
+
+    /// The `COPY` that the pipe has now, which must be one of `known`.
+    pub async fn identify(
+        &self,
+        client: &Client,
+        known: &[&CopyStatement],
+    ) -> Result<CopyStatement> {
+        let name = self.name();
+        let found = catalog::pipes(client, Scope::Named(name)).await?.pop();
+        let copy = found.as_ref().and_then(|pipe| CopyStatement::parse(&pipe.definition, name));
+        copy.filter(|copy| known.contains(&copy)).ok_or_else(|| {
+            let expected: Vec<_> = known.iter().map(|copy| format!("`{copy}`")).collect();
+            let found = found.map_or("no pipe".to_owned(), |pipe| format!("`{}`", pipe.definition));
+            Mismatch::new(name, expected.join(" or "), found).into()
+        })
+    }
+
+    /// The record with the options and comment that the pipe has now, so that a change to them stands.
+    pub(super) async fn as_it_is_now(&self, client: &Client) -> Result<Self> {
+        let mut now = self.clone();
+        now.pipe.comment = self.find(client).await?.comment;
+        let ddl = catalog::ddl(client, "PIPE", self.name()).await?;
+        if !Self::is_partly_hidden(&ddl) {
+            now.ddl = ddl;
+        }
+        Ok(now)
+    }
+
+    pub(super) fn replace_with(&self, copy: &CopyStatement) -> String {
+        let head = format!("CREATE OR REPLACE PIPE {} {}", self.name(), self.options());
+        format!("{} AS\n{}", head.trim_end(), self.spelling_of(copy))
+    }
+
+    fn options(&self) -> String {
+        let options = options_in(&self.ddl);
+        let has_comment = text::tokens(options).iter().any(|token| token.is("COMMENT"));
+        match self.pipe.comment.as_ref().filter(|_| !has_comment) {
+            Some(comment) => format!("{options} COMMENT = {}", literal(comment)),
+            None => options.to_owned(),
+        }
+    }
+
+    /// The user's own text where it means the same from any session, so that a rollback leaves no trace.
+    fn spelling_of(&self, copy: &CopyStatement) -> String {
+        let nowhere = Ident::exact("");
+        let elsewhere =
+            ObjectName { database: nowhere.clone(), schema: nowhere.clone(), name: nowhere };
+        let definition = &self.pipe.definition;
+        let same = CopyStatement::parse(definition, &elsewhere).as_ref() == Some(copy);
+        if same { definition.clone() } else { copy.to_string() }
+    }
+}
+
+/// Everything between a pipe's name and `AS`, such as `AUTO_INGEST`.
+fn options_in(ddl: &str) -> &str {
+    text::options_and_body(ddl, "PIPE").map_or("", |(options, _)| options)
+}

@@ -1,0 +1,179 @@
+//! The table `EVENTS`, with whatever loads and deduplicates it.
+
+use std::time::Duration;
+
+use crate::sandbox::Bucket;
+use crate::tests::estates;
+use crate::warehouse::ObjectName;
+
+pub const TABLE: &str = "SHOP.SALES.EVENTS";
+pub const STREAM: &str = "CREATE OR REPLACE STREAM SHOP.SALES.EVENTS_STREAM ON TABLE";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Kind {
+    V2,
+    V3,
+    HistLive,
+    Conversion,
+    /// A conversion that leaves the name with the native table.
+    Companion,
+}
+
+impl Kind {
+    pub fn is_dedup(self) -> bool {
+        !matches!(self, Self::Conversion | Self::Companion)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Estate {
+    pub kind: Kind,
+    pub pipes: Vec<Pipe>,
+    /// These two are for dedup migrations alone.
+    pub is_behind_a_view: bool,
+    pub renames_aside: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pipe {
+    pub number: usize,
+    pub path: &'static str,
+    pub pattern: Option<&'static str>,
+    pub stores_file_name: bool,
+    pub auto_ingest: bool,
+    /// Its bucket notifies it of `.csv` files alone.
+    pub has_event_filter: bool,
+    pub is_slow: bool,
+    pub url_ends_in_slash: bool,
+}
+
+impl Pipe {
+    pub fn name(&self) -> String {
+        format!("SHOP.SALES.PIPE_{}", self.number)
+    }
+
+    pub fn stage(&self) -> ObjectName {
+        format!("SHOP.SALES.STAGE_{}", self.number).parse().unwrap()
+    }
+
+    /// Each has a bucket of its own, with the same folder in it.
+    pub fn url(&self) -> String {
+        format!("s3://bucket-{}/events", self.number)
+    }
+
+    pub fn takes_only_csv(&self) -> bool {
+        self.pattern.is_some() || self.has_event_filter || !self.auto_ingest
+    }
+
+    pub fn bucket(&self, notify_after: Duration) -> Bucket {
+        Bucket {
+            notify_after,
+            load_time: Duration::from_secs(if self.is_slow { 90 } else { 0 }),
+            suffix: if self.has_event_filter { ".csv" } else { "" }.to_owned(),
+            ..Bucket::default()
+        }
+    }
+
+    pub fn create(&self, table: &str) -> String {
+        let (columns, values) = match self.stores_file_name {
+            true => (", _FILENAME, _INGESTED_AT", ", METADATA$FILENAME, METADATA$START_SCAN_TIME"),
+            false => ("", ""),
+        };
+        let from = format!("@{}/{}", self.stage(), self.path);
+        let pattern = self.pattern.map(|it| format!("PATTERN = '{it}'")).unwrap_or_default();
+        format!(
+            "CREATE OR REPLACE PIPE {} AUTO_INGEST = {} AS COPY INTO {table} (ITEM, SERIAL{columns}) \
+             FROM (SELECT $1, $2{values} FROM {}) {pattern} FILE_FORMAT = (TYPE = CSV SKIP_HEADER = 1)",
+            self.name(),
+            self.auto_ingest,
+            from.trim_end_matches(if self.path.is_empty() { "/" } else { " " }),
+        )
+    }
+}
+
+impl Estate {
+    pub fn has_a_view(&self) -> bool {
+        self.kind.is_dedup() && self.is_behind_a_view
+    }
+
+    /// The table that holds the rows before any migration.
+    pub fn source(&self) -> String {
+        format!("{TABLE}{}", if self.has_a_view() { "_RAW" } else { "" })
+    }
+
+    pub fn definition(&self) -> estates::Estate {
+        estates::Estate { sql: self.sql(), plan: self.plan() }
+    }
+
+    fn plan(&self) -> String {
+        let dedup = |mechanism| {
+            let aside = if self.renames_aside { "rename_aside: [_IS_DUPLICATE]" } else { "" };
+            format!(
+                "kind: dedup\nmechanism: {mechanism}\nreason: a simulation\ntarget_lag: 5 minutes\n\
+                 key: [ITEM]\norder_by: [SERIAL DESC, _ID DESC]\n{aside}"
+            )
+        };
+        let of_kind = match self.kind {
+            Kind::V2 => dedup("v2"),
+            Kind::V3 => dedup("v3"),
+            Kind::HistLive => dedup("hist_live"),
+            Kind::Conversion => "kind: iceberg\neventual: iceberg".to_owned(),
+            Kind::Companion => "kind: iceberg\neventual: native".to_owned(),
+        };
+        format!(
+            "version: 1\ntable: {TABLE}\nowner: LOADER\nwarehouse: LOAD_WH\noperator: on-call\n\
+             window: any\nobserve: 1 hour\nreaders: [ANALYST]\n{of_kind}\n"
+        )
+    }
+
+    fn sql(&self) -> String {
+        let mut sql = "CREATE WAREHOUSE LOAD_WH; CREATE DATABASE SHOP; CREATE SCHEMA SHOP.SALES;
+             ALTER DATABASE SHOP SET EXTERNAL_VOLUME = SNOWFLAKE_MANAGED;"
+            .to_owned();
+        for role in ["LOADER", "STEWARD", "ANALYST", "FINANCE", "GUEST"] {
+            sql += &format!(
+                "CREATE ROLE {role}; GRANT USAGE ON WAREHOUSE LOAD_WH TO ROLE {role};
+                 GRANT USAGE ON DATABASE SHOP TO ROLE {role};
+                 GRANT USAGE ON SCHEMA SHOP.SALES TO ROLE {role};"
+            );
+        }
+        let source = self.source();
+        let bookkeeping = match self.kind.is_dedup() {
+            true => ", _ID NUMBER(38, 0) AUTOINCREMENT, _IS_DUPLICATE BOOLEAN",
+            false => ", PRIMARY KEY (ITEM, SERIAL)",
+        };
+        sql += &format!(
+            "GRANT ROLE STEWARD TO ROLE LOADER; GRANT EXECUTE TASK ON ACCOUNT TO ROLE LOADER;
+             GRANT ALL PRIVILEGES ON SCHEMA SHOP.SALES TO ROLE LOADER; USE ROLE LOADER;
+             CREATE TABLE {source} (ITEM NUMBER(38, 0), SERIAL NUMBER(38, 0), _FILENAME VARCHAR,
+                 _INGESTED_AT TIMESTAMP_LTZ(6) DEFAULT CURRENT_TIMESTAMP()::TIMESTAMP_LTZ(6){bookkeeping});
+             GRANT SELECT ON TABLE {source} TO ROLE ANALYST; GRANT SELECT ON TABLE {source} TO ROLE FINANCE;"
+        );
+        for pipe in &self.pipes {
+            let url = pipe.url() + if pipe.url_ends_in_slash { "/" } else { "" };
+            sql +=
+                &format!("CREATE STAGE {} URL = '{url}'; {};", pipe.stage(), pipe.create(&source));
+        }
+        if self.has_a_view() {
+            sql += &format!(
+                "CREATE VIEW {TABLE} AS SELECT ITEM, SERIAL, _IS_DUPLICATE FROM {source};
+                 GRANT SELECT ON VIEW {TABLE} TO ROLE ANALYST; GRANT SELECT ON VIEW {TABLE} TO ROLE FINANCE;"
+            );
+        }
+        if self.kind.is_dedup() { sql + &v1(&source) } else { sql }
+    }
+}
+
+/// Of each item, V1 keeps the row with the highest serial.
+fn v1(source: &str) -> String {
+    format!(
+        "{STREAM} {source} APPEND_ONLY = TRUE;
+         CREATE TASK SHOP.SALES.V1_TASK WAREHOUSE = LOAD_WH SCHEDULE = '5 MINUTE'
+         WHEN SYSTEM$STREAM_HAS_DATA('SHOP.SALES.EVENTS_STREAM') AS
+         UPDATE {source} T SET _IS_DUPLICATE = R.LOST FROM (
+             SELECT _ID, ROW_NUMBER() OVER (PARTITION BY ITEM ORDER BY SERIAL DESC, _ID DESC) > 1 AS LOST
+             FROM {source} WHERE ITEM IN (SELECT ITEM FROM SHOP.SALES.EVENTS_STREAM)
+         ) R WHERE T._ID = R._ID;
+         ALTER TASK SHOP.SALES.V1_TASK RESUME;"
+    )
+}

@@ -1,0 +1,127 @@
+//! The line between one command and the sandbox, on which the command meets its fate.
+
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Notify;
+
+use super::scenario::{Fate, Moment};
+use crate::engine::{Monitor, Progress, StopFlag};
+use crate::sandbox::{Sandbox, Session};
+use crate::warehouse::{Effect, ObjectName, Request, Rows, SqlError, Warehouse, WarehouseError};
+
+/// The sandbox's clock jumps by this much each time that the command waits.
+const MINUTES_A_WAIT: u64 = 2;
+const MOST_MINUTES_WAITED: u64 = 30;
+
+pub struct Link {
+    sandbox: Sandbox,
+    session: Session,
+    fate: Mutex<Fate>,
+    is_waiting: AtomicBool,
+    pub stop: StopFlag,
+    /// The command is dropped when this is notified, so that it journals nothing more.
+    pub killed: Notify,
+    pub minutes_waited: AtomicU64,
+    pub changes: Mutex<Vec<String>>,
+    pub warnings: Mutex<Vec<String>>,
+}
+
+impl Link {
+    pub fn new(sandbox: &Sandbox, fate: Fate) -> Arc<Self> {
+        let session = sandbox.session();
+        if fate == Fate::KilledBetweenRenames {
+            session.between_block_statements(Box::new(|| ControlFlow::Break(())));
+        }
+        Arc::new(Self {
+            sandbox: sandbox.clone(),
+            session,
+            fate: fate.into(),
+            is_waiting: AtomicBool::default(),
+            stop: StopFlag::default(),
+            killed: Notify::new(),
+            minutes_waited: AtomicU64::default(),
+            changes: Mutex::default(),
+            warnings: Mutex::default(),
+        })
+    }
+
+    pub fn has_hung(&self) -> bool {
+        self.minutes_waited.load(Relaxed) > MOST_MINUTES_WAITED
+    }
+
+    /// A fate strikes once.
+    fn fate_of(&self, sql: &str) -> Fate {
+        let mut fate = self.fate.lock().unwrap();
+        let moment = match *fate {
+            Fate::Finishes => return Fate::Finishes,
+            Fate::KilledBetweenRenames => Moment::At("EXECUTE IMMEDIATE"),
+            Fate::KilledBefore(moment)
+            | Fate::KilledAfter(moment)
+            | Fate::CtrlC(moment)
+            | Fate::StatementFails(moment) => moment,
+        };
+        let has_come = match moment {
+            Moment::Change(number) => self.changes.lock().unwrap().len() as u64 == number,
+            Moment::At(text) => sql.contains(text),
+        };
+        if has_come { std::mem::replace(&mut fate, Fate::Finishes) } else { Fate::Finishes }
+    }
+
+    async fn die<T>(&self) -> T {
+        self.killed.notify_one();
+        std::future::pending().await
+    }
+}
+
+#[async_trait]
+impl Warehouse for Link {
+    async fn execute(&self, request: Request<'_>) -> Result<Rows, WarehouseError> {
+        if self.is_waiting.swap(false, Relaxed) {
+            self.sandbox.advance_clock(Duration::from_mins(MINUTES_A_WAIT)).await?;
+            self.minutes_waited.fetch_add(MINUTES_A_WAIT, Relaxed);
+        }
+        if self.has_hung() {
+            return self.die().await;
+        }
+        if request.effect != Effect::Change {
+            return self.session.execute(request).await;
+        }
+        let fate = self.fate_of(request.sql);
+        match fate {
+            Fate::KilledBefore(_) => return self.die().await,
+            Fate::CtrlC(_) => self.stop.raise(),
+            Fate::StatementFails(_) => {
+                let [code, sql_state, message] =
+                    ["000630", "57014", "timed out"].map(str::to_owned);
+                return Err(SqlError { code, sql_state, message, query_id: None }.into());
+            }
+            _ => {}
+        }
+        self.changes.lock().unwrap().push(request.sql.to_owned());
+        let reply = self.session.execute(request).await;
+        match fate {
+            Fate::KilledAfter(_) | Fate::KilledBetweenRenames => self.die().await,
+            _ => reply,
+        }
+    }
+}
+
+impl Monitor for Link {
+    fn report(&self, _: &ObjectName, progress: Progress<'_>) {
+        let text = match progress {
+            Progress::Working(what) if what.starts_with("waiting") => {
+                return self.is_waiting.store(true, Relaxed);
+            }
+            Progress::Warning(warning) => warning.to_owned(),
+            Progress::Found(finding) if !finding.faults.is_empty() => {
+                format!("{}: {}", finding.id, finding.detail)
+            }
+            _ => return,
+        };
+        self.warnings.lock().unwrap().push(text);
+    }
+}

@@ -1,0 +1,107 @@
+//! Migrations in a world that goes on: files, time, other people, kills and old ledgers.
+//!
+//! A seed picks a [`scenario`]. [`run`] plays it, and then has an [`operator`] follow the printed
+//! advice to an end. The [`model`] says what is right, and the [`judge`] compares.
+//!
+//! `CUTOVER_SEEDS=17` replays one seed and prints its story; `CUTOVER_SEEDS=0..1000` runs a range.
+
+mod estate;
+mod judge;
+mod link;
+mod model;
+mod operator;
+mod others;
+mod run;
+mod scenario;
+
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::Mutex;
+
+use self::judge::Violation;
+use self::run::Run;
+use self::scenario::Scenario;
+
+const EVERYDAY_SEEDS: Range<u64> = 0..4;
+/// Shrinking replays a scenario many times, so a long run does it for its first failures only.
+const FAILURES_TO_SHRINK: usize = 1;
+const STACK_BYTES: usize = 16 << 20;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("CUTOVER_SEEDS") else { return EVERYDAY_SEEDS };
+    let number = |text: &str| text.parse::<u64>().expect("CUTOVER_SEEDS is N or N..M");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+/// What went wrong, if anything, and all that was done and said.
+fn play(scenario: &Scenario) -> (Option<Violation>, Vec<String>) {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    runtime.block_on(async {
+        let mut run = Run::start(scenario.estate.clone()).await;
+        (Box::pin(run.play(scenario)).await.err(), run.story)
+    })
+}
+
+/// Leaves out every stretch of events without which the scenario still `fails`.
+fn shrink(mut scenario: Scenario, fails: impl Fn(&Scenario) -> bool) -> Scenario {
+    for stretch in [4, 1] {
+        for start in (0..scenario.events.len()).step_by(stretch).rev() {
+            let mut shorter = scenario.clone();
+            shorter.events.drain(start..(start + stretch).min(scenario.events.len()));
+            if fails(&shorter) {
+                scenario = shorter;
+            }
+        }
+    }
+    scenario
+}
+
+fn explain(seed: u64, violation: &Violation) -> String {
+    let fails = |it: &Scenario| play(it).0.is_some_and(|found| found.rule == violation.rule);
+    let shrunk = shrink(Scenario::of(seed), fails);
+    format!("seed {seed} shrinks to {shrunk}\n{}", play(&shrunk).1.join("\n"))
+}
+
+#[test]
+fn no_row_is_lost_doubled_or_destroyed() {
+    let (count, waiting) = (seeds().count(), Mutex::new(seeds()));
+    let failures = Mutex::new(Vec::new());
+    let work = || {
+        while let Some(seed) = { waiting.lock().unwrap().next() } {
+            let scenario = Scenario::of(seed);
+            let (violation, story) = play(&scenario);
+            if count == 1 {
+                println!("{scenario}\n{}", story.join("\n"));
+            }
+            if let Some(violation) = violation {
+                println!("seed {seed}: {violation}");
+                failures.lock().unwrap().push((seed, violation));
+            }
+        }
+    };
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, NonZero::get) {
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work).unwrap();
+        }
+    });
+    let failures = failures.into_inner().unwrap();
+    println!("{} of {count} seeds pass", count - failures.len());
+    for (seed, violation) in failures.iter().take(FAILURES_TO_SHRINK) {
+        std::thread::scope(|scope| {
+            let show = || println!("{}", explain(*seed, violation));
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, show).unwrap();
+        });
+    }
+    assert!(failures.is_empty(), "replay a seed with CUTOVER_SEEDS=N");
+}
+
+#[test]
+fn shrinking_keeps_only_the_events_that_a_failure_needs() {
+    let scenario = Scenario::of(1);
+    let needed = [scenario.events[2].clone(), scenario.events[7].clone()];
+    let shrunk = shrink(scenario, |it| needed.iter().all(|event| it.events.contains(event)));
+    assert_eq!(shrunk.events.len(), 2);
+}
