@@ -8,6 +8,8 @@ mod preview;
 mod record;
 mod review;
 mod rollback;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

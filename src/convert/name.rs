@@ -156,8 +156,8 @@ impl Step for RestoreName {
         "restore the name".to_owned()
     }
 
-    fn needs_approval(&self) -> bool {
-        false
+    fn is_urgent(&self) -> bool {
+        true
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {

@@ -38,12 +38,15 @@ impl Dedup {
             Phase::Observe => Steps::new(),
             _ => return Steps::new(),
         };
-        [self.opening(phase), work].concat()
+        [self.opening(phase, phase == Phase::Raw), work].concat()
     }
 
     /// Identifying comes first, so that a copy of the ledger that is behind takes nothing over.
-    pub(super) fn opening(&self, phase: Phase) -> Steps {
+    pub(super) fn opening(&self, phase: Phase, swaps_names: bool) -> Steps {
         let mut steps = steps![Identify { migration: self.clone(), phase }];
+        if swaps_names {
+            steps.extend(steps![RestoreName(self.clone())]);
+        }
         if phase != Phase::Baseline {
             steps.extend(steps![Reclaim(self.claim_step())]);
         }
@@ -81,7 +84,6 @@ impl Dedup {
     fn establish_raw(&self) -> Steps {
         let shape = &self.baseline.shape;
         let mut prepare = steps![
-            RestoreName(self.clone()),
             RequireOwner(self.clone()),
             StillSafe(self.clone()),
             CaptureReaders(self.names.table.clone())

@@ -22,7 +22,7 @@ impl Dedup {
             what,
             baseline: self.baseline.taken_at,
         };
-        let mut steps = self.opening(Phase::Retiring);
+        let mut steps = self.opening(Phase::Retiring, false);
         steps.extend(steps![StillHealthy(self.clone())]);
         if let Some(task) = &shape.task {
             let drop =

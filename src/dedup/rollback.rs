@@ -3,7 +3,7 @@
 
 use super::Dedup;
 use super::comments::CarryCommentsBack;
-use super::front::{Face, Holder, RemakeOracle, RestoreName, SwapOut};
+use super::front::{Face, Holder, RemakeOracle, SwapOut};
 use super::refresh::StopRefreshing;
 use super::restart::{RequireFlaggable, RequireV1, StopTracking};
 use crate::engine::{Phase, Steps};
@@ -17,7 +17,7 @@ use crate::steps::{
 
 impl Dedup {
     pub(super) fn rollback(&self, reached: Phase) -> Steps {
-        let mut steps = self.opening(Phase::RollingBack);
+        let mut steps = self.opening(Phase::RollingBack, reached >= Phase::Raw);
         if reached > Phase::Baseline {
             if reached >= Phase::Raw {
                 steps.extend(self.restore_table(reached));
@@ -41,11 +41,8 @@ impl Dedup {
 
     fn restore_table(&self, reached: Phase) -> Steps {
         let shape = &self.baseline.shape;
-        let mut first = steps![
-            RestoreName(self.clone()),
-            CaptureReaders(self.names.table.clone()),
-            StopRefreshing(self.dynamic_table())
-        ];
+        let mut first =
+            steps![CaptureReaders(self.names.table.clone()), StopRefreshing(self.dynamic_table())];
         let takes_the_name = shape.view.is_none();
         if takes_the_name || reached >= Phase::View {
             first.extend(steps![SetGrants {

@@ -63,10 +63,10 @@ impl Runner<'_, '_> {
         self.recover().await?;
         loop {
             let phase = self.journal.history.phase;
-            if phase == Phase::Observe {
+            if phase == Phase::Observe || until.is_some_and(|last| phase > last) {
                 return self.update_the_marker().await;
             }
-            if phase.is_at_rest() || until.is_some_and(|last| phase > last) {
+            if phase.is_at_rest() {
                 return Ok(());
             }
             self.report(Progress::Phase(phase));
@@ -241,10 +241,12 @@ impl Runner<'_, '_> {
     ) -> Result<()> {
         let name = step.name();
         // A colleague may have taken over since the last change.
-        if name != self.playbook.claim().name() {
+        if step.is_urgent() {
+            self.require_claim().await?;
+        } else if name != self.playbook.claim().name() {
             self.update_the_marker().await?;
-            self.tag(&name);
         }
+        self.tag(&name);
         for sql in statements {
             if !sent.insert(sql.clone()) {
                 let expected = format!("the effect of `{sql}`");

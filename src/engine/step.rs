@@ -30,9 +30,14 @@ pub trait Step: Send + Sync {
         false
     }
 
-    /// False for a step that mends an accident, which no reviewer can have been shown.
+    /// Whether readers or loads are waiting for it, so that no other change may come first.
+    fn is_urgent(&self) -> bool {
+        false
+    }
+
+    /// False for a step whose changes no reviewer can have been shown, or may hold up.
     fn needs_approval(&self) -> bool {
-        true
+        !self.is_urgent()
     }
 
     /// Whether its changes are bookkeeping, which is journalled but not shown as progress.

@@ -214,9 +214,8 @@ impl Step for StartPipe {
         [self.restore(&self.0.record.parameters, &Parameters::new()), vec![self.resume()]].concat()
     }
 
-    /// Loads must never wait for a reviewer.
-    fn needs_approval(&self) -> bool {
-        false
+    fn is_urgent(&self) -> bool {
+        true
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {

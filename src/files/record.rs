@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{self, CopyStatement, Grants, Pipe, Scope, text};
+use crate::catalog::{self, CopyStatement, Grants, Kind, Pipe, Scope, text};
 use crate::engine::{Error, Mismatch, Result};
 use crate::warehouse::{Client, Ident, ObjectName, literal};
 
@@ -59,11 +59,30 @@ impl PipeRecord {
         let name = self.name();
         let found = catalog::pipes(client, Scope::Named(name)).await?.pop();
         let copy = found.as_ref().and_then(|pipe| CopyStatement::parse(&pipe.definition, name));
-        copy.filter(|copy| known.contains(&copy)).ok_or_else(|| {
-            let expected: Vec<_> = known.iter().map(|copy| format!("`{copy}`")).collect();
-            let found = found.map_or("no pipe".to_owned(), |pipe| format!("`{}`", pipe.definition));
-            Mismatch::new(name, expected.join(" or "), found).into()
-        })
+        if let Some(copy) = copy.filter(|copy| known.contains(&copy)) {
+            return Ok(copy);
+        }
+        let expected: Vec<_> = known.iter().map(|copy| format!("`{copy}`")).collect();
+        let found = match found {
+            Some(pipe) => format!("`{}`", pipe.definition),
+            None => self.how_to_make_it_again(client, known).await?,
+        };
+        Err(Mismatch::new(name, expected.join(" or "), found).into())
+    }
+
+    /// With the last of the `known` statements that has a table to load.
+    async fn how_to_make_it_again(
+        &self,
+        client: &Client,
+        known: &[&CopyStatement],
+    ) -> Result<String> {
+        for copy in known.iter().rev() {
+            let target = catalog::objects(client, Scope::Named(&copy.target)).await?.pop();
+            if target.is_some_and(|target| target.kind != Kind::View) {
+                return Ok(format!("no pipe; run `{}`", self.statement("CREATE", copy)));
+            }
+        }
+        Ok("no pipe".to_owned())
     }
 
     /// The record with the options and comment that the pipe has now, so that a change to them stands.
@@ -78,7 +97,11 @@ impl PipeRecord {
     }
 
     pub(super) fn replace_with(&self, copy: &CopyStatement) -> String {
-        let head = format!("CREATE OR REPLACE PIPE {} {}", self.name(), self.options());
+        self.statement("CREATE OR REPLACE", copy)
+    }
+
+    fn statement(&self, verb: &str, copy: &CopyStatement) -> String {
+        let head = format!("{verb} PIPE {} {}", self.name(), self.options());
         format!("{} AS\n{}", head.trim_end(), self.spelling_of(copy))
     }
 

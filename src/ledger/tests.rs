@@ -136,3 +136,11 @@ async fn a_file_that_cannot_serve_is_named_and_left_alone(#[case] sql: &str, #[c
     assert!(error.to_string().contains(cause), "{error}");
     assert_eq!(std::fs::read(ledger.path()).unwrap(), before);
 }
+
+#[tokio::test]
+async fn a_commit_is_synced_so_that_it_survives_a_power_cut() {
+    const EXTRA: i64 = 3;
+    let (_dir, ledger) = with_three_entries().await;
+    let level = sqlx::query_scalar::<_, i64>("PRAGMA synchronous").fetch_one(&ledger.pool).await;
+    assert_eq!(level.unwrap(), EXTRA);
+}

@@ -114,6 +114,10 @@ impl<'a, P: Deref<Target = Common>> Survey<'a, P> {
         self.notes.push(Note { level: Level::Refusal, topic, text: text.into() });
     }
 
+    pub fn has_refused(&self, topic: &str) -> bool {
+        self.notes.iter().any(|note| note.topic == topic && note.level == Level::Refusal)
+    }
+
     pub fn warn(&mut self, topic: &'static str, text: impl Into<String>) {
         self.notes.push(Note { level: Level::Warning, topic, text: text.into() });
     }

@@ -204,6 +204,7 @@ async fn a_file_lost_with_a_queue_fails_the_pipe_check() {
     let ddl = world.lines("ALTER PIPE ORDERS_PIPE SET PIPE_EXECUTION_PAUSED = TRUE; SELECT GET_DDL('PIPE', 'ORDERS_PIPE')").await;
     world.stage_folder("late");
     world.sql(&ddl[0]).await;
+    world.pass_minutes(11).await;
     assert!(world.check(CheckId::Pipe).await.detail.contains("has not loaded: 2"));
 }
 

@@ -19,7 +19,6 @@ use crate::rehearse::{Crash, Subject, Watch};
 use crate::sandbox::Sandbox;
 
 const SEED: u64 = 2;
-const ONE_IN: u64 = 100;
 
 #[derive(Clone, Copy, Debug, Hash)]
 pub enum Action {
@@ -109,7 +108,7 @@ pub fn is_chosen(crashes: &[Crash], number: usize, action: Action) -> bool {
     let mut hasher = DefaultHasher::new();
     (SEED, number, &crashes[number].place, action).hash(&mut hasher);
     let is_fixed = crashes[number].place == "inside a block" || number == crashes.len() / 2;
-    super::is_full_matrix() || is_fixed || hasher.finish().is_multiple_of(ONE_IN)
+    is_fixed || hasher.finish().is_multiple_of(super::one_case_in())
 }
 
 #[rstest]

@@ -22,7 +22,7 @@ async fn colleague(world: &World, from: &Ledger, name: &str) -> Controller {
 fn assert_refused<T>(result: Result<T>, saying: &str) {
     let error = result.err().expect("it went ahead");
     assert!(
-        matches!(error, Error::Unidentified(_)) && error.to_string().contains(saying),
+        matches!(error, Error::OutOfDate { .. }) && error.to_string().contains(saying),
         "{error}"
     );
 }
@@ -72,8 +72,8 @@ async fn a_copy_that_has_fallen_behind_takes_nothing_over() {
     world.apply_until(Phase::Baseline).await;
     let late = colleague(&world, &world.ledger().await, "late").await;
     world.resume().await.unwrap();
-    assert_refused(late.resume(world.table()).await, "the winning rows");
-    assert_refused(late.rollback(world.table(), None, &yes).await, "the winning rows");
+    assert_refused(late.resume(world.table()).await, "reached observe");
+    assert_refused(late.rollback(world.table(), None, &yes).await, "reached observe");
     assert!(world.observe().await.healthy);
 }
 

@@ -21,10 +21,15 @@ mod shapes;
 mod simulation;
 mod singer;
 mod tap;
+mod way_back;
 mod wire;
-mod world;
+pub mod world;
 
-/// Whether to run every case of the crash and fault matrices, and not a share of them.
-fn is_full_matrix() -> bool {
-    std::env::var("CUTOVER_CRASH_MATRIX").is_ok_and(|value| value == "full")
+/// One in this many cases of the crash and fault matrices is run.
+fn one_case_in() -> u64 {
+    match std::env::var("CUTOVER_CRASH_MATRIX").as_deref() {
+        Ok("full") => 1,
+        Ok(number) => number.parse().expect("CUTOVER_CRASH_MATRIX is `full` or a number"),
+        Err(_) => 100,
+    }
 }

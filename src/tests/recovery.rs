@@ -11,7 +11,7 @@ use super::tap::{Meddle, Reply, Tap, tapped};
 use super::world::{World, yes};
 use super::{estates, promises};
 use crate::controller::ApplyOptions;
-use crate::engine::{Error, Phase};
+use crate::engine::{CheckId, Error, Phase};
 use crate::ledger::{Event, Ledger, LedgerError};
 use crate::sandbox::Session;
 use crate::warehouse::{Request, Rows, Warehouse};
@@ -64,7 +64,7 @@ async fn rollback_drops_nothing_that_is_not_its_own() {
     assert_eq!(promises::definitions(&world).await, before);
 
     world.sql("ALTER TABLE ORDERS_V1_ORACLE RENAME TO KEPT").await;
-    world.resume().await.unwrap();
+    world.rollback().await.unwrap();
     assert_eq!(world.state().await, Some(Phase::RolledBack));
 }
 
@@ -196,8 +196,13 @@ async fn rollback_over_a_stale_stream_says_what_is_left_and_claims_no_success() 
     promises::every_file_is_loaded_once(&world).await;
 
     world.sql("CREATE OR REPLACE STREAM ORDERS_STREAM ON TABLE ORDERS APPEND_ONLY = TRUE").await;
+    assert!(
+        matches!(world.resume().await, Err(Error::ChecksFailed(it)) if it == [CheckId::Unflagged])
+    );
+    world.sql("CREATE OR REPLACE STREAM ORDERS_STREAM ON TABLE ORDERS APPEND_ONLY = TRUE SHOW_INITIAL_ROWS = TRUE").await;
     world.resume().await.unwrap();
     assert_eq!(world.state().await, Some(Phase::RolledBack));
+    promises::v1_works(&world).await;
 }
 
 #[tokio::test]

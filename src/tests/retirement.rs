@@ -122,7 +122,7 @@ async fn an_interrupted_retirement_goes_on_only_while_healthy_and_closes_older_l
     restored.ledger = crate::ledger::Ledger::open(&backup).await.unwrap();
     assert!(matches!(
         restored.rollback(world.table(), None, &yes).await,
-        Err(Error::Unidentified(_))
+        Err(Error::OutOfDate { .. })
     ));
 
     world.sql("ALTER DYNAMIC TABLE ORDERS_WINNERS RESUME").await;

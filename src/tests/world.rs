@@ -8,6 +8,8 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::estates::{self, Estate};
+use crate::cli::globals::Globals;
+use crate::cli::status::Status;
 use crate::controller::{self, ApplyOptions, Controller, Observation, Preview};
 use crate::engine::{CheckId, Finding, Monitor, Phase, Progress, Result, StopFlag};
 use crate::ledger::{Entry, Filter, Ledger};
@@ -235,8 +237,12 @@ impl World {
         self.controller().await.observe(self.table()).await.unwrap()
     }
 
+    pub async fn pass_minutes(&self, minutes: u64) {
+        self.sandbox.advance_clock(Duration::from_mins(minutes)).await.unwrap();
+    }
+
     pub async fn pass_days(&self, days: u64) {
-        self.sandbox.advance_clock(Duration::from_hours(24 * days)).await.unwrap();
+        self.pass_minutes(days * 24 * 60).await;
     }
 
     pub async fn sign_off(&self) -> Result<()> {
@@ -265,8 +271,24 @@ impl World {
         migration.map(|migration| migration.standing.state.parse().unwrap())
     }
 
+    pub async fn status(&self) -> Option<Status> {
+        Status::read(&globals(), &self.ledger().await, self.table()).await.unwrap()
+    }
+
     pub async fn entries(&self) -> Vec<Entry> {
         self.ledger().await.entries(&Filter::default()).await.unwrap()
+    }
+}
+
+/// With no flag given.
+pub fn globals() -> Globals {
+    Globals {
+        connection: None,
+        sandbox: None,
+        ledger: ".cutover/ledger.db".into(),
+        operator: None,
+        json: false,
+        sessions: Default::default(),
     }
 }
 

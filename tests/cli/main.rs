@@ -6,6 +6,7 @@ mod conversion;
 mod diff;
 mod discover;
 mod estate;
+mod files;
 mod formats;
 mod insert;
 mod lifecycle;

@@ -55,3 +55,13 @@ fn ctrl_c_stops_between_steps_and_says_what_to_run() {
     assert_eq!((events.last(), count("intent")), (Some(&"stopped"), count("outcome")));
     shell.run(&["rollback", ORDERS, "--yes"]).exits(0);
 }
+
+#[test]
+fn ctrl_c_during_the_pause_leaves_the_pipe_running() {
+    let shell = Shell::with_estate();
+    let (code, _) = signal_at(&shell, &["apply", "orders.yaml", "--yes"], "pause the pipes", "INT");
+    assert_eq!(code, Some(1));
+    let status = shell.query("LOADER", "SELECT SYSTEM$PIPE_STATUS('SHOP.SALES.ORDERS_PIPE')");
+    assert!(status[0][0].as_str().unwrap().contains("RUNNING"), "{status}");
+    assert!(shell.status()["loads_stopped_since"].is_null());
+}

@@ -93,7 +93,7 @@ impl Survey<'_> {
         }
         // A pipe that the baseline could not read has been refused already.
         let accounted = |pipe: &&Pipe| shape.pipes.iter().any(|record| *record.name() == pipe.name);
-        if !self.notes.iter().any(|note| note.topic == "pipes") {
+        if !self.has_refused("pipes") {
             for pipe in users.pipes_into(&affected).into_iter().filter(|pipe| !accounted(pipe)) {
                 self.refuse(
                     "pipes",

@@ -25,7 +25,7 @@ impl Survey<'_> {
                 shape.task =
                     self.attempt("v1", &format!("reading the task {}", job.task.name), record)?;
             }
-            None if self.notes.iter().any(|note| note.topic == "v1") => {}
+            None if self.has_refused("v1") => {}
             None => self.warn(
                 "v1",
                 "no task was found that deduplicates the table, so none will be suspended; \

@@ -5,6 +5,7 @@ mod governance;
 mod recovery;
 mod rollback;
 mod values;
+mod way_back;
 mod writers;
 
 use tokio::sync::OnceCell;

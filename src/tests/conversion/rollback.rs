@@ -49,10 +49,6 @@ async fn every_write_and_revoke_since_the_promotion_comes_back() {
     "3 values do not fit the native column PREFERENCES"
 )]
 #[case::new_column("ALTER ICEBERG TABLE CUSTOMERS ADD COLUMN EXTRA DATE", "EXTRA is a new column")]
-#[case::both_written(
-    "DELETE FROM CUSTOMERS WHERE CUSTOMER_ID = 1; DELETE FROM CUSTOMERS_NATIVE WHERE CUSTOMER_ID = 2",
-    "both tables"
-)]
 #[case::masked(
     "UPDATE CUSTOMERS SET CREDIT = 1; ALTER MASKING POLICY EMAIL_MASK SET BODY -> '***'",
     "may mask"

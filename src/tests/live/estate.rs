@@ -17,6 +17,7 @@ use crate::tests::world::{HEADER, files_in, lines, yes};
 use crate::warehouse::{ObjectName, list, literal};
 
 const LATE: &str = "2026/11/orders_20261104_0900.csv";
+const LAST: &str = "2026/11/orders_20261105_0900.csv";
 const BACKFILL: &str = "backfill/orders_20261031_2300.csv";
 
 #[tokio::test]
@@ -37,8 +38,8 @@ async fn the_estate_migrates_and_rolls_back() {
         let options =
             ApplyOptions { until: Some(Phase::Suspend), again: false, ..Default::default() };
         controller.apply(&plan(scratch), options, &yes).await.unwrap();
-        // No pipe is told of this file, so the cutover has to find it.
         stage_fixture(scratch, "late", LATE).await;
+        queue(scratch, LATE).await;
         controller.resume(&orders).await.unwrap();
         let migration = controller.ledger.migration(&orders).await.unwrap().unwrap();
         assert_eq!(migration.standing.state, "observe");
@@ -51,8 +52,8 @@ async fn the_estate_migrates_and_rolls_back() {
         assert_readers_see(scratch, "10|260.23").await;
 
         // The rollback has a file to find too. It has no amount, so the known sum holds.
-        let unannounced = format!("{HEADER}8,2026-11-05T05:00:00Z,placed,,\n");
-        scratch.stage("2026/11/orders_20261105_0900.csv", &unannounced).await;
+        scratch.stage(LAST, &format!("{HEADER}8,2026-11-05T05:00:00Z,placed,,\n")).await;
+        queue(scratch, LAST).await;
         controller.rollback(&orders, None, &yes).await.unwrap();
         controller.client.warehouse().close().await;
         assert_eq!(scratch.lines(&format!("SELECT COUNT(*) FROM {orders}")).await, ["16"]);
@@ -126,6 +127,15 @@ async fn load(scratch: &Scratch, path: &str, table: &ObjectName, rows: &str) {
     let pipe = scratch.name("ORDERS_PIPE");
     scratch.run(&format!("ALTER PIPE {pipe} REFRESH PREFIX = {}", literal(path))).await;
     scratch.wait_for(&format!("SELECT COUNT(*) FROM {table}"), rows).await;
+}
+
+/// Leaves a file in the queue, which the pipe loses when it is replaced.
+async fn queue(scratch: &Scratch, path: &str) {
+    let pipe = scratch.name("ORDERS_PIPE");
+    scratch.run(&format!("ALTER PIPE {pipe} SET PIPE_EXECUTION_PAUSED = TRUE")).await;
+    scratch.run(&format!("ALTER PIPE {pipe} REFRESH PREFIX = {}", literal(path))).await;
+    let status = format!("PARSE_JSON(SYSTEM$PIPE_STATUS({}))", literal(&pipe));
+    scratch.wait_for(&format!("SELECT {status}:pendingFileCount::NUMBER"), "1").await;
 }
 
 async fn run_v1(scratch: &Scratch) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::estate::TABLE;
 use super::model::{Row, Times, winners};
-use super::operator::{Said, status};
+use super::operator::Said;
 use super::others::{kind_of, live_table};
 use super::run::Run;
 use super::scenario::{DAY, HOUR, Meddling};
@@ -67,7 +67,7 @@ impl Run {
         self.judge_stored_rows().await?;
         let stopped = self.stopped_pipes().await;
         if !stopped.is_empty() && !self.is_ledger_behind {
-            let alarm = status(&self.world).await.and_then(|status| status.alarm());
+            let alarm = self.world.status().await.and_then(|status| status.alarm());
             let is_said = alarm.is_some_and(|it| it.starts_with("loads are stopped since"))
                 && (said.error.is_empty() || said.error.starts_with("loads are stopped since"));
             require(is_said, "loads are stopped and `status` does not say so", stopped.concat())?;

@@ -3,7 +3,8 @@
 //! A seed picks a [`scenario`]. [`run`] plays it, and then has an [`operator`] follow the printed
 //! advice to an end. The [`model`] says what is right, and the [`judge`] compares.
 //!
-//! `CUTOVER_SEEDS=17` replays one seed and prints its story; `CUTOVER_SEEDS=0..1000` runs a range.
+//! `CUTOVER_SEEDS=0..1000` runs a range. `CUTOVER_SEEDS=17` replays one seed, prints its story and
+//! shrinks it if it fails.
 
 mod estate;
 mod judge;
@@ -23,8 +24,6 @@ use self::run::Run;
 use self::scenario::Scenario;
 
 const EVERYDAY_SEEDS: Range<u64> = 0..4;
-/// Shrinking replays a scenario many times, so a long run does it for its first failures only.
-const FAILURES_TO_SHRINK: usize = 1;
 const STACK_BYTES: usize = 16 << 20;
 
 fn seeds() -> Range<u64> {
@@ -89,13 +88,13 @@ fn no_row_is_lost_doubled_or_destroyed() {
     });
     let failures = failures.into_inner().unwrap();
     println!("{} of {count} seeds pass", count - failures.len());
-    for (seed, violation) in failures.iter().take(FAILURES_TO_SHRINK) {
+    if let ([(seed, violation)], 1) = (&failures[..], count) {
         std::thread::scope(|scope| {
             let show = || println!("{}", explain(*seed, violation));
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, show).unwrap();
         });
     }
-    assert!(failures.is_empty(), "replay a seed with CUTOVER_SEEDS=N");
+    assert!(failures.is_empty(), "replay and shrink a seed with CUTOVER_SEEDS=N");
 }
 
 #[test]

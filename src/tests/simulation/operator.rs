@@ -11,13 +11,11 @@ use super::link::Link;
 use super::others::kind_of;
 use super::run::Run;
 use super::scenario::{Fate, HOUR};
-use crate::cli::globals::Globals;
 use crate::cli::observe::observe;
 use crate::cli::report::{Ending, Report};
-use crate::cli::status::Status;
 use crate::controller::{ApplyOptions, Controller};
 use crate::engine::{Error, Phase, Result, failed};
-use crate::tests::world::{World, yes};
+use crate::tests::world::{World, globals, yes};
 
 const MOST_COMMANDS: usize = 30;
 
@@ -43,21 +41,6 @@ impl Said {
     fn offer(&self, text: &str) -> Option<&String> {
         self.advice.iter().find(|line| line.contains(text))
     }
-}
-
-fn globals() -> Globals {
-    Globals {
-        connection: None,
-        sandbox: None,
-        ledger: ".cutover/ledger.db".into(),
-        operator: None,
-        json: false,
-        sessions: Default::default(),
-    }
-}
-
-pub async fn status(world: &World) -> Option<Status> {
-    Status::read(&globals(), &world.ledger().await, world.table()).await.unwrap()
 }
 
 async fn execute(world: &World, controller: &Controller, line: &str) -> Result<Ending> {
@@ -113,7 +96,7 @@ impl Run {
         changes.retain(|sql| !sql.contains("_CUTOVER SET COMMENT"));
         let warnings = link.warnings.lock().unwrap().join("\n    ");
         let mut said = Said { line: line.to_owned(), warnings, changes, ..Said::default() };
-        let mut advice = Vec::from_iter(status(&self.world).await.map(|status| status.next));
+        let mut advice = Vec::from_iter(self.world.status().await.map(|status| status.next));
         if let Some(ending) = ending {
             let (globals, ending) = (globals(), ending.unwrap_or_else(|error| Err(error).into()));
             let report = Report::of(&globals, &controller.ledger, self.world.table(), ending).await;
@@ -223,7 +206,7 @@ impl Run {
                     return Ok(());
                 }
                 let is_blocked =
-                    status(&self.world).await.is_some_and(|it| it.activity == "blocked");
+                    self.world.status().await.is_some_and(|it| it.activity == "blocked");
                 match *command {
                     "validate" if !is_blocked => continue,
                     "sign-off" => self.pass(2 * HOUR).await,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::estate::{Estate, Pipe, TABLE};
 use super::judge::Verdict;
-use super::model::{Model, Row, Times};
+use super::model::{Delivery, Model, Row, Times};
 use super::operator::Said;
 use super::scenario::{Command, DAY, Event, Fate, File, HOUR, Meddling, Scenario};
 use crate::rehearse::snapshot;
@@ -145,7 +145,12 @@ impl Run {
         let (folder, deliveries) =
             (format!("{}/{}", pipe.url(), pipe.path), &self.model.deliveries);
         let used_once = deliveries.iter().find_map(|old| {
-            let is_unique = deliveries.iter().filter(|it| it.url == old.url).count() == 1;
+            // A submission is by prefix, and would take a longer name along.
+            let is_alike = |it: &&Delivery| match pipe.auto_ingest {
+                true => it.url == old.url,
+                false => it.url.starts_with(&old.url),
+            };
+            let is_unique = deliveries.iter().filter(is_alike).count() == 1;
             Some((old.url.strip_prefix(&folder)?.to_owned(), old.seen_at.filter(|_| is_unique)?))
         });
         let Some((name, seen_at)) = used_once else { return };

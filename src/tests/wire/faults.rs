@@ -14,7 +14,7 @@ use crate::engine::{Error, Phase, Result};
 use crate::ledger::Event;
 use crate::sandbox::Tuning;
 use crate::tests::world::{World, yes};
-use crate::tests::{is_full_matrix, promises};
+use crate::tests::{one_case_in, promises};
 use crate::warehouse::WarehouseError;
 
 /// Resumes for as long as the run stops over lost replies.
@@ -50,7 +50,7 @@ async fn each_request_in_turn_fails_and_no_change_runs_twice(#[case] fault: Acti
         }
         let request = match seen.sql() {
             sql if seen.is_a_change() => format!("{} {sql}", seen.tag()),
-            sql if !sql.is_empty() && !is_full_matrix() => {
+            sql if !sql.is_empty() && one_case_in() > 1 => {
                 format!("{} {}", seen.tag(), digits.replace_all(sql, ""))
             }
             _ => seen.uri.to_string(),
