@@ -23,7 +23,7 @@ pub use preview::{PlannedStep, Preview, preview};
 
 use self::record::Record;
 use crate::engine::{Error, Journal, Mismatch, Monitor, Phase, Playbook, Result, Runner, StopFlag};
-use crate::ledger::{Event, Ledger, NewEntry};
+use crate::ledger::{Event, Ledger};
 use crate::steps::{Claimant, Marker, Stamp};
 use crate::warehouse::{Client, ObjectName};
 
@@ -121,15 +121,8 @@ impl Controller {
                 journal.history.reached
             )));
         }
-        self.seated(journal, migration).await?;
-        let standing = journal.standing(phase, None);
-        journal
-            .append(NewEntry {
-                standing,
-                ..journal.entry(Event::Resumed, format!("resumed in {phase}"))
-            })
-            .await?;
-        self.runner(journal, migration).run(until).await
+        self.take_seat(migration).await?;
+        self.runner(journal, migration).resume(until).await
     }
 
     /// A runner that acts as the owner, on a table that no newer ledger holds.

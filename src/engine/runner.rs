@@ -43,6 +43,22 @@ impl Runner<'_, '_> {
         if let Err(error) = &result {
             self.restart_loads_after(error).await;
         }
+        self.journal_the_end(result).await
+    }
+
+    /// Runs a migration that has stopped, unless another ledger holds its table by now.
+    pub async fn resume(&mut self, until: Option<Phase>) -> Result<()> {
+        if let refused @ Err(_) = self.require_claim().await {
+            return self.journal_the_end(refused).await;
+        }
+        let phase = self.journal.history.phase;
+        let resumed = self.journal.entry(Event::Resumed, format!("resumed in {phase}"));
+        let standing = self.journal.standing(phase, None);
+        self.journal.append(NewEntry { standing, ..resumed }).await?;
+        self.run(until).await
+    }
+
+    async fn journal_the_end(&mut self, result: Result<()>) -> Result<()> {
         let phase = self.journal.history.phase;
         let (halt, summary) = match &result {
             Ok(()) if phase.is_at_rest() => return Ok(()),

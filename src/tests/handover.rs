@@ -55,7 +55,9 @@ async fn the_takeover_is_journalled_and_every_other_copy_is_refused() {
     returned.resume(table).await.unwrap();
     assert_refused(relief.observe(table).await, "held by returned");
     returned.rollback(table, None, &yes).await.unwrap();
-    assert_refused(relief.rollback(table, None, &yes).await, "took over and has finished");
+    let too_late = relief.rollback(table, None, &yes).await.unwrap_err();
+    assert!(matches!(too_late, Error::Unidentified(_)), "{too_late}");
+    assert!(too_late.to_string().contains("took over and has finished"));
 }
 
 #[tokio::test]

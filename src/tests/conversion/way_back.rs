@@ -84,7 +84,7 @@ async fn waivers_finish_a_conversion_whose_native_table_is_gone() {
     world.sql(&format!("{NEW_CUSTOMER}; DROP TABLE CUSTOMERS_NATIVE")).await;
     world.pass_days(8).await;
     assert!(world.rollback().await.is_err());
-    for check in [CheckId::Companion, CheckId::Reconciliation] {
+    for check in [CheckId::Drift, CheckId::Companion, CheckId::Reconciliation] {
         let result = world.sign_off().await;
         assert!(
             matches!(&result, Err(Error::ChecksFailed(it)) if it.contains(&check)),
@@ -109,11 +109,6 @@ async fn an_older_ledger_is_refused_and_when_overruled_still_carries_every_write
 
     old.give_up_the_newer_ledger(table).await.unwrap();
     assert!(matches!(old.resume(table).await, Err(Error::Refused(_))));
-    // It cannot know that the deleted row was not written to the native table instead.
-    let Err(Error::ChecksFailed(checks)) = old.rollback(table, None, &yes).await else { panic!() };
-    for check in checks {
-        old.waive(table, check, "deleted on purpose", "none").await.unwrap();
-    }
     old.rollback(table, None, &yes).await.unwrap();
     assert_eq!((world.three_names().await.as_str(), world.sights().await), ("n--", sights));
 }
