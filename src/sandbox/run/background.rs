@@ -9,7 +9,9 @@ use crate::sandbox::refusal::{self, Result};
 use crate::warehouse::ObjectName;
 
 /// Short enough that a running task keeps its stream from going stale while time passes.
-const CLOCK_STEP: TimeDelta = TimeDelta::days(7);
+const LONGEST_STEP: TimeDelta = TimeDelta::days(7);
+/// The steps grow from this, so that a task that was just resumed gets its first run in time.
+const FIRST_STEP: TimeDelta = TimeDelta::hours(1);
 
 impl Run<'_> {
     pub(super) fn do_background_work(&mut self) -> BoxFuture<'_, Result<()>> {
@@ -25,25 +27,27 @@ impl Run<'_> {
         })
     }
 
-    pub async fn pass_time(&mut self, mut remaining: TimeDelta) -> Result<()> {
-        while remaining > TimeDelta::zero() {
+    pub async fn pass_time(&mut self, time: TimeDelta) -> Result<()> {
+        let mut passed = TimeDelta::zero();
+        while passed < time {
             self.do_background_work().await?;
-            let step = self.until_the_next_event().min(remaining);
+            let longest = (passed * 24).clamp(FIRST_STEP, LONGEST_STEP);
+            let step = self.until_the_next_event(longest).min(time - passed);
             self.catalog.advance_clock(step);
             self.save().await?;
-            remaining -= step;
+            passed += step;
         }
         Ok(())
     }
 
     /// How far the clock may jump without passing a notification or the end of a load.
-    fn until_the_next_event(&self) -> TimeDelta {
+    fn until_the_next_event(&self, at_most: TimeDelta) -> TimeDelta {
         let stages = self.catalog.all(Kind::Stage).map(Object::part::<Stage>);
         let notifications = stages.flat_map(|stage| stage.notifications.iter().map(|(at, _)| *at));
         let pipes = self.catalog.all(Kind::Pipe).map(Object::part::<Pipe>);
         let loads = pipes.flat_map(|pipe| pipe.loading.values().map(|loading| loading.ends_at));
         let waits = notifications.chain(loads).map(|at| at - self.catalog.clock.now());
-        waits.fold(CLOCK_STEP, TimeDelta::min).max(TimeDelta::milliseconds(1))
+        waits.fold(at_most, TimeDelta::min).max(TimeDelta::milliseconds(1))
     }
 
     /// Files that are already in the stage's folder are notified as the bucket was before.
