@@ -32,7 +32,9 @@ impl From<&Error> for Exit {
             | Error::ChecksFailed(_)
             | Error::UnknownFiles(_)
             | Error::CopyAgain { .. } => Self::Refused,
-            Error::Unidentified(_) | Error::OutOfDate { .. } => Self::Unidentified,
+            Error::Unidentified(_) | Error::OutOfDate { .. } | Error::HeldByAnother { .. } => {
+                Self::Unidentified
+            }
             Error::Ledger(LedgerError::Held { .. }) => Self::Held,
             Error::Warehouse(_) | Error::Ledger(_) | Error::Interrupted | Error::Other(_) => {
                 Self::Error

@@ -100,23 +100,25 @@ impl<'a> Report<'a> {
         };
         let table = self.table.to_string();
         let phase = status.state.parse::<Phase>().ok();
-        if let Some(Error::OutOfDate { newer, .. }) = &self.ending.error {
-            let way_out = if newer.is_retiring { "retire" } else { "rollback" };
+        if let Some(way_out) = self.way_without_the_newer_ledger() {
             return vec![
                 "next: use the newer ledger, with --ledger".to_owned(),
-                format!(
-                    "  or, if it is lost: {}",
-                    globals.command(&[way_out, &table, "--newer-ledger-lost"])
-                ),
+                format!("  or, if it is lost: {way_out}"),
             ];
         }
         let (can_roll_back, rollback) =
             (phase.is_some_and(|it| it <= Phase::Observe), globals.command(&["rollback", &table]));
         let is_refused = can_roll_back && self.ending.is_a_rollback && self.exit() >= Exit::Refused;
-        let next = match plan.filter(|_| phase == Some(Phase::RolledBack)) {
-            Some(plan) => globals.command(&["apply", plan, "--again"]),
-            None if is_refused => rollback.clone(),
-            None => self.ending.next.clone().unwrap_or_else(|| status.next.clone()),
+        let is_a_new_refusal = matches!(&self.ending.error,
+            Some(Error::Refused(reason)) if status.blocked.as_ref() != Some(reason));
+        let next = match (plan, phase) {
+            (Some(plan), Some(Phase::RolledBack)) => globals.command(&["apply", plan, "--again"]),
+            // An edited plan was to replace the stored one, with which `resume` would go on.
+            (Some(plan), Some(Phase::Baseline)) if is_a_new_refusal => {
+                globals.command(&["plan", plan])
+            }
+            _ if is_refused => rollback.clone(),
+            _ => self.ending.next.clone().unwrap_or_else(|| status.next.clone()),
         };
         let first =
             if is_refused || status.blocked.is_some() { "mend the cause, then " } else { "" };
@@ -134,6 +136,24 @@ impl<'a> Report<'a> {
             lines.push(format!("  or undo it: {rollback}"));
         }
         lines
+    }
+
+    /// None unless the command was refused because a newer ledger holds the table.
+    fn way_without_the_newer_ledger(&self) -> Option<String> {
+        match self.ending.error.as_ref()? {
+            Error::OutOfDate { newer, .. } => {
+                let command = if newer.is_retiring { "retire" } else { "rollback" };
+                Some(self.globals.command(&[
+                    command,
+                    &self.table.to_string(),
+                    "--newer-ledger-lost",
+                ]))
+            }
+            Error::HeldByAnother { .. } => {
+                Some("see \"The ledger\" in docs/recovery.md".to_owned())
+            }
+            _ => None,
+        }
     }
 
     pub fn into_json(self) -> Value {

@@ -148,6 +148,23 @@ impl Step for StillSafe {
     }
 }
 
+/// A rollback may lie stopped for days after its survey, and others may start to use our tables.
+pub struct RequireNoOtherUsers(pub Dedup);
+
+#[async_trait]
+impl Step for RequireNoOtherUsers {
+    fn name(&self) -> String {
+        "look for new users of the migration's tables".to_owned()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        if self.0.holder(cx.client).await? != Holder::User {
+            self.0.refuse_other_users(cx.client).await?;
+        }
+        Ok(Probe::Done)
+    }
+}
+
 /// The view that takes the name is the plan's owner's, so a new owner of the name would lose it.
 pub struct RequireOwner(pub Dedup);
 

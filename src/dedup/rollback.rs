@@ -4,6 +4,7 @@
 use super::Dedup;
 use super::comments::CarryCommentsBack;
 use super::front::{Face, Holder, RemakeOracle, SwapOut};
+use super::guards::RequireNoOtherUsers;
 use super::refresh::StopRefreshing;
 use super::restart::{RequireFlaggable, RequireV1, StopTracking};
 use crate::engine::{Phase, Steps};
@@ -41,8 +42,11 @@ impl Dedup {
 
     fn restore_table(&self, reached: Phase) -> Steps {
         let shape = &self.baseline.shape;
-        let mut first =
-            steps![CaptureReaders(self.names.table.clone()), StopRefreshing(self.dynamic_table())];
+        let mut first = steps![
+            RequireNoOtherUsers(self.clone()),
+            CaptureReaders(self.names.table.clone()),
+            StopRefreshing(self.dynamic_table())
+        ];
         let takes_the_name = shape.view.is_none();
         if takes_the_name || reached >= Phase::View {
             first.extend(steps![SetGrants {

@@ -31,6 +31,11 @@ pub enum Error {
     #[error("this copy of the ledger is out of date, so cutover changed nothing more: {marker} \
              says `{}`", .newer.marker)]
     OutOfDate { marker: ObjectName, newer: LostLedger },
+    #[error(
+        "another migration holds the table, and this ledger does not have it, so cutover changed \
+             nothing more: {marker} says `{comment}`"
+    )]
+    HeldByAnother { marker: ObjectName, comment: String },
     #[error("the account cannot say whether to load these files, which the pause of their pipe may \
              have cost:{}", UnknownFile::list(.0))]
     UnknownFiles(Vec<UnknownFile>),

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 use super::inventory::{Fate, File, Inventory};
 use super::log::Log;
 use super::look::{Load, Look};
-use super::{Feed, HISTORY_DEPTH, NOTIFICATION_DELAY, PIPE_MEMORY};
-use crate::catalog::LoadStatus;
+use super::{Feed, HISTORY_DEPTH, LISTING_GRAIN, NOTIFICATION_DELAY, PIPE_MEMORY};
+use crate::catalog::{LoadStatus, StagedFile};
 use crate::engine::{CheckId, Context, Finding, History, Probe, Result, Step};
 use crate::warehouse::{ObjectName, list};
 
@@ -214,29 +214,30 @@ fn is_loaded_twice(loads: &[Load], baseline: DateTime<Utc>) -> bool {
 }
 
 /// A warning, if replacing the pipe now would make it forget files whose notifications may still
-/// come: those that it took by name, after it had replaced another.
+/// come: the young ones that it was given by name, as any are that it took from its predecessor.
 pub async fn late_notification_risk(feed: &Feed, cx: Context<'_>) -> Result<Option<String>> {
     let created_on = feed.record.find(cx.client).await?.created_on;
     let young_since = cx.client.now().await? - NOTIFICATION_DELAY;
-    if created_on < young_since || !feed.record.auto_ingests() {
+    let mut log = Log::read(feed, cx.history)?;
+    if created_on < young_since && log.submitted.is_empty() || !feed.record.auto_ingests() {
         return Ok(None);
     }
-    let mut log = Log::read(feed, cx.history)?;
     log.look(cx).await?;
     let inventory = Inventory::take(&log, cx).await?;
-    let files = inventory.files.iter().map(|file| &file.staged).filter(|file| {
-        let is_taken = log.loads_of(&file.path).iter().any(|load| load.at > created_on);
-        let is_pending = log.loading.contains(&file.path);
-        (young_since..created_on).contains(&file.staged_at) && (is_taken || is_pending)
-    });
-    let names: Vec<_> = files.map(|file| &file.name).collect();
-    Ok((!names.is_empty()).then(|| {
+    let is_at_risk = |StagedFile { path, staged_at, .. }: &&StagedFile| {
+        let is_taken = log.loading.contains(path)
+            || log.loads_of(path).iter().any(|load| load.at > created_on);
+        let was_given_by_name = *staged_at < created_on || log.submitted.contains(path);
+        *staged_at >= young_since && is_taken && was_given_by_name
+    };
+    let files: Vec<_> = inventory.files.iter().map(|it| &it.staged).filter(is_at_risk).collect();
+    Ok(files.iter().map(|file| file.staged_at).max().map(|latest| {
         format!(
             "if a notification is still on its way for one of these files, the new {} will load it \
              again; from {} on that cannot happen: {}",
             feed.pipe().name,
-            (created_on + NOTIFICATION_DELAY).trunc_subsecs(0),
-            list(names)
+            latest + LISTING_GRAIN + NOTIFICATION_DELAY,
+            list(files.iter().map(|file| &file.name))
         )
     }))
 }

@@ -131,7 +131,9 @@ impl LoadMissed {
         }
         let count = piped.len() + copied.len();
         if count > 0 {
-            log.note(Note::Copying(copied.iter().map(|file| file.path.clone()).collect()));
+            let paths = |files: &[&StagedFile]| files.iter().map(|it| it.path.clone()).collect();
+            log.note(Note::Copying(paths(&copied)));
+            log.note(Note::Submitting(paths(&piped)));
             let summary = format!("{} has missed {count} files", pipe.name);
             return Ok(log.save(summary)?.before(self.statements(&piped, &copied)));
         }

@@ -22,6 +22,8 @@ pub enum Note {
     Ended(DateTime<Utc>),
     /// These paths are about to be loaded by `COPY`.
     Copying(Vec<String>),
+    /// These are about to be given to the pipe by name.
+    Submitting(Vec<String>),
     /// All else in the gaps is accounted for. With no file, the gaps are done with for good.
     Left(Vec<UnknownFile>),
 }
@@ -57,6 +59,7 @@ pub struct Log<'a> {
     /// Whether that release saved this migration's loads, as it did just before it replaced a pipe.
     has_released_loads: bool,
     pub copied: BTreeSet<String>,
+    pub submitted: BTreeSet<String>,
     /// The paths that the latest look saw being loaded.
     pub loading: BTreeSet<String>,
     /// Those that are not settled yet.
@@ -81,6 +84,7 @@ impl<'a> Log<'a> {
             released: BTreeMap::new(),
             has_released_loads: !history.captures(&released_key).is_empty(),
             copied: BTreeSet::new(),
+            submitted: BTreeSet::new(),
             loading: BTreeSet::new(),
             gaps: Vec::new(),
             left: Vec::new(),
@@ -101,7 +105,7 @@ impl<'a> Log<'a> {
                     Note::Looked(look) if look.location == Look::location_of(feed) => {
                         log.add_loads(look.loads)
                     }
-                    Note::Copying(paths) => log.copied.extend(paths),
+                    Note::Copying(_) | Note::Submitting(_) => log.take_in(note),
                     _ => {}
                 }
             }
@@ -187,6 +191,7 @@ impl<'a> Log<'a> {
             }
             Note::Ended(at) => self.gaps.last_mut().into_iter().for_each(|it| it.until = Some(at)),
             Note::Copying(paths) => self.copied.extend(paths),
+            Note::Submitting(paths) => self.submitted.extend(paths),
             Note::Left(files) => {
                 self.gaps.retain(|_| !files.is_empty());
                 self.left = files;

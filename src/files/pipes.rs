@@ -239,10 +239,8 @@ impl Step for StartPipe {
             ),
             false => self.resume(),
         };
-        // A paused pipe that has its table queues what comes, so the gap may end before the pause.
-        if log.has_an_open_gap() {
-            log.note(Note::Ended(look.at));
-        }
+        // This is noted ahead of the statement. If a run dies between the two, the next moves it on.
+        log.note(Note::Ended(look.at));
         Ok(log
             .save(format!("the gap of {} ends at {}", pipe.name, look.at))?
             .before(vec![statement]))

@@ -165,11 +165,6 @@ impl Claim {
         }
     }
 
-    async fn is_abandoned(&self, client: &Client) -> Result<bool> {
-        let found = catalog::objects(client, Scope::Named(&self.marker.name)).await?;
-        Ok(found.iter().any(|marker| marker.comment.as_deref() == Some(ABANDONED)))
-    }
-
     /// Fails unless this ledger has all that the marker's has, or the operator has given that one up.
     fn require_current(&self, comment: &str, history: &History) -> Result<()> {
         let (progress, holder) = comment.split_once(HELD_BY).unwrap_or_default();
@@ -216,17 +211,21 @@ impl Step for Claim {
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let phase = cx.history.phase;
-        if phase == Phase::Baseline && self.is_abandoned(cx.client).await? {
-            return Ok(Probe::Change(vec![self.create().replacen(
-                "CREATE",
-                "CREATE OR REPLACE",
-                1,
-            )]));
-        }
-        let Some(comment) = self.marker.marks(cx.client).await? else {
+        let Owned { name, kind, stamp } = &self.marker;
+        let Some(found) = catalog::objects(cx.client, Scope::Named(name)).await?.pop() else {
             return self.when_absent(cx.history);
         };
+        let comment = found.comment.clone().filter(|_| found.kind == *kind).unwrap_or_default();
+        if comment == ABANDONED && cx.history.phase == Phase::Baseline {
+            let replace = self.create().replacen("CREATE", "CREATE OR REPLACE", 1);
+            return Ok(Probe::Change(vec![replace]));
+        }
+        if !comment.contains(stamp.as_str()) {
+            return Err(match comment.starts_with(Stamp::PREFIX) {
+                true => Error::HeldByAnother { marker: name.clone(), comment },
+                false => self.marker.mismatch(found).into(),
+            });
+        }
         self.require_current(&comment, cx.history)?;
         let (said, holder) = comment.split_once(HELD_BY).unwrap_or_default();
         let (id, progress) = (&self.claimant.ledger.id, progress(cx.history));

@@ -17,13 +17,13 @@ use crate::warehouse::{Request, Warehouse, WarehouseError};
 
 const ROW: &str = "9,2027-01-01T00:00:00Z,placed,1.00,\n";
 
-/// Loses the connection when the old pipe is about to be replaced, which leaves the gap open.
-struct CutOff;
+/// Loses the connection before each statement that holds this text.
+struct CutOff(&'static str);
 
 #[async_trait]
 impl Tap for CutOff {
     async fn intercept(&self, _: &World, session: &Session, request: Request<'_>) -> Reply {
-        if request.sql.starts_with("CREATE OR REPLACE PIPE") {
+        if request.sql.contains(self.0) {
             return Err(WarehouseError::Unavailable("cut off".to_owned()));
         }
         session.execute(request).await
@@ -31,8 +31,12 @@ impl Tap for CutOff {
 }
 
 async fn with_an_open_gap(world: World) -> Arc<World> {
+    cut_off_before("CREATE OR REPLACE PIPE", world).await
+}
+
+async fn cut_off_before(statement: &'static str, world: World) -> Arc<World> {
     let world = Arc::new(world);
-    let controller = tapped(&world, world.sandbox.session(), &Arc::new(CutOff)).await;
+    let controller = tapped(&world, world.sandbox.session(), &Arc::new(CutOff(statement))).await;
     controller.apply(&world.plan, ApplyOptions::default(), &yes).await.unwrap_err();
     world
 }
@@ -251,4 +255,29 @@ async fn an_unknown_file_waits_for_the_operators_word(#[case] load: bool, #[case
     world.resume().await.unwrap();
     assert_eq!(times_loaded(&world, "ORDERS_RAW").await, times);
     assert_eq!(world.check(CheckId::Pipe).await.status, Status::Passed);
+}
+
+#[tokio::test]
+async fn a_gap_lasts_until_the_pipe_really_runs() {
+    let world = cut_off_before("PAUSED = FALSE", World::with_customers().await).await;
+    world.pass_minutes(120).await;
+    world.stage_customer(10);
+    world.sql("SELECT 1").await;
+    world.pass_days(15).await;
+    world.resume().await.unwrap();
+    assert_eq!(world.lines("SELECT COUNT(*) FROM CUSTOMERS WHERE CUSTOMER_ID = 10").await, ["1"]);
+}
+
+#[tokio::test]
+async fn a_file_that_a_rollback_gave_to_the_old_pipe_is_warned_of_by_the_next_migration() {
+    let world = World::on_v1().await;
+    world.pass_minutes(120).await;
+    set_bucket(&world, Bucket { notify_after: Duration::from_mins(30), ..Bucket::default() }).await;
+    world.stage("z.csv", ROW);
+    let world = cut_off_before("EXECUTE IMMEDIATE", world).await;
+    world.rollback().await.unwrap();
+    world.apply_until(Phase::Baseline).await;
+    let entries = world.entries().await;
+    let warning = entries.iter().find(|it| it.record.summary.contains("still on its way"));
+    assert!(warning.unwrap().record.summary.ends_with("/z.csv"));
 }

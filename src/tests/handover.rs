@@ -107,3 +107,15 @@ async fn a_run_under_way_stops_before_its_next_change() {
     let last_change = world.entries().await.into_iter().rev().find_map(|entry| entry.record.sql);
     assert!(last_change.unwrap().starts_with("CREATE VIEW"));
 }
+
+#[tokio::test]
+async fn a_copy_from_an_earlier_migration_is_told_that_another_holds_the_table() {
+    let world = World::migrated().await;
+    let old = colleague(&world, &world.ledger().await, "old").await;
+    world.rollback().await.unwrap();
+    world.apply().await.unwrap();
+    let error = old.rollback(world.table(), None, &yes).await.unwrap_err();
+    assert!(matches!(error, Error::HeldByAnother { .. }), "{error}");
+    assert!(error.to_string().contains("ledger.db"), "{error}");
+    assert!(world.observe().await.healthy);
+}

@@ -125,3 +125,26 @@ async fn an_error_restarts_the_pipe_or_status_says_that_loads_are_stopped(
     promises::every_file_is_loaded_once(&world).await;
     assert_eq!(world.status().await.unwrap().alarm(), None);
 }
+
+#[tokio::test]
+async fn a_pipe_made_while_the_rollback_lay_stopped_is_not_stranded() {
+    let world = Arc::new(World::migrated().await);
+    let swap = Arc::new(Refuse("EXECUTE IMMEDIATE"));
+    let controller = tapped(&world, world.sandbox.session(), &swap).await;
+    controller.rollback(world.table(), None, &yes).await.unwrap_err();
+    world.sql(NEW_PIPE).await;
+    assert!(world.resume().await.unwrap_err().to_string().contains("US_PIPE"));
+    world.sql("DROP PIPE US_PIPE").await;
+    world.resume().await.unwrap();
+    assert_eq!(world.state().await, Some(Phase::RolledBack));
+}
+
+#[tokio::test]
+async fn v1_catches_up_though_its_stream_was_about_to_go_stale() {
+    let world = World::migrated().await;
+    world.stage_folder("late");
+    world.pass_days(8).await;
+    world.rollback().await.unwrap();
+    world.pass_days(8).await;
+    assert_eq!(world.lines("SELECT COUNT(*) FROM ORDERS WHERE _IS_DUPLICATE IS NULL").await, ["0"]);
+}

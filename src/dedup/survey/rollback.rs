@@ -10,7 +10,7 @@ use crate::engine::{Context, Phase, Result, Step, WayBack};
 use crate::files::{PipeRecord, late_notification_risk};
 use crate::steps::TaskRecord;
 use crate::survey::Needs;
-use crate::warehouse::{ObjectName, list};
+use crate::warehouse::{Client, ObjectName, list};
 
 impl Dedup {
     pub(in crate::dedup) async fn look_at_the_way_back(&self, cx: Context<'_>) -> Result<WayBack> {
@@ -38,6 +38,12 @@ impl Dedup {
         }
         survey.report_to(&mut way_back);
         Ok(way_back)
+    }
+
+    pub(in crate::dedup) async fn refuse_other_users(&self, client: &Client) -> Result<()> {
+        let mut survey = Survey::new(client, &self.plan);
+        survey.look_at_other_users(self).await?;
+        survey.require_no_refusal()
     }
 }
 

@@ -85,15 +85,20 @@ impl Run {
         if is_a_new_migration || said.line.contains("--check pipe") {
             self.failing_file_at = None;
         }
-        if said.changes.iter().any(|sql| sql.contains("REPLACE PIPE") || sql.contains("PAUSED = F"))
-        {
+        let starts_it = |sql: &String| sql.contains("REPLACE PIPE") || sql.contains("PAUSED = F");
+        if said.changes.iter().any(|sql| sql.contains("PIPE_0") && starts_it(sql)) {
             self.meddlings.retain(|it| *it != Meddling::PausePipe);
         }
         let warnings: Vec<_> = said.warnings.lines().filter(|it| it.contains("again")).collect();
         let deliveries = self.model.deliveries.iter_mut().filter(|it| !it.url.is_empty());
         for warned in deliveries.filter(|it| warnings.iter().any(|line| line.contains(&it.url))) {
-            let once = warned.rows.values_mut().filter(|times| **times == Times::Once);
-            once.for_each(|times| *times = Times::OnceOrTwice);
+            for times in warned.rows.values_mut() {
+                *times = match *times {
+                    Times::Once => Times::OnceOrTwice,
+                    Times::Never if warned.seen_at.is_some() => Times::AtMostOnce,
+                    other => other,
+                };
+            }
         }
     }
 

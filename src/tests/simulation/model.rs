@@ -13,7 +13,8 @@ pub type Row = (u64, u64);
 pub enum Times {
     Never,
     Once,
-    /// A name that was used again within two weeks: a pipe ignores it, but a new pipe does not.
+    /// A name that was used again within two weeks: a pipe ignores it, but a new pipe does not. Or an
+    /// erased row, of whose file the operator was told as below.
     AtMostOnce,
     /// The operator was told that a late notification might load it again.
     OnceOrTwice,

@@ -127,6 +127,16 @@ impl Run {
             if said.exit == Some(0) && is_at_rest {
                 break;
             }
+            if said.offer("--check files").is_some() && !self.world.plan.text.contains("files:") {
+                self.world.amend_plan("files: '.*[.]csv'");
+                self.type_in("apply PLAN", Fate::Finishes).await?;
+                continue;
+            }
+            if said.error.contains("another migration holds the table") {
+                self.find_the_ledger_named_in(&said.error).await;
+                self.type_in(&said.line, Fate::Finishes).await?;
+                continue;
+            }
             let has_acted = self.act_on(&said).await?;
             let line = match said.advice.first() {
                 _ if said.offer("plan ").is_some() => said.line.clone(),
@@ -156,11 +166,6 @@ impl Run {
                 let flag = if self.model.is_owed(file) { "--load" } else { "--skip" };
                 self.type_in(&format!("files {TABLE} {flag} {file}"), Fate::Finishes).await?;
             }
-            return Ok(true);
-        }
-        if said.offer("--check files").is_some() && !self.world.plan.text.contains("files:") {
-            self.world.amend_plan("files: '.*[.]csv'");
-            self.type_in("apply PLAN", Fate::Finishes).await?;
             return Ok(true);
         }
         let mut has_acted = false;

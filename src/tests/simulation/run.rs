@@ -28,6 +28,8 @@ pub struct Run {
     /// Whether the ledger in use may lack what a newer one knew.
     pub is_ledger_behind: bool,
     pub last_said: Option<Said>,
+    /// Each ledger that a copy has replaced, oldest first.
+    lost_ledgers: Vec<Vec<u8>>,
 }
 
 impl Run {
@@ -46,6 +48,7 @@ impl Run {
             failing_file_at: None,
             is_ledger_behind: false,
             last_said: None,
+            lost_ledgers: Vec::new(),
         };
         run.pass(1).await;
         run.meddle(Meddling::Insert).await;
@@ -91,7 +94,20 @@ impl Run {
         Ok(())
     }
 
+    /// A copy from before a migration began cannot end it, so the operator has to find its ledger.
+    pub async fn find_the_ledger_named_in(&mut self, message: &str) {
+        for lost in self.lost_ledgers.iter().rev() {
+            fs::write(self.world.path().join("ledger.db"), lost).unwrap();
+            let migration = self.world.ledger().await.migration(self.world.table()).await.unwrap();
+            if migration.is_some_and(|it| message.contains(&it.id.to_string())) {
+                return self.story.push("  the operator finds the ledger".to_owned());
+            }
+        }
+        panic!("no ledger has had the migration in: {message}")
+    }
+
     fn go_back_to_the_copy(&mut self) {
+        self.lost_ledgers.extend(fs::read(self.world.path().join("ledger.db")));
         fs::copy(self.world.path().join("copy.db"), self.world.path().join("ledger.db")).unwrap();
         (self.is_ledger_behind, self.failing_file_at, self.last_said) = (true, None, None);
     }
