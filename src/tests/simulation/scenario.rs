@@ -244,7 +244,7 @@ impl Dice {
             } else {
                 events.extend(self.attempt(Rollback));
             }
-            events.extend(self.one_in(6).then(|| Event::FromTheCopy(Rollback)));
+            events.extend(self.one_in(6).then_some(Event::FromTheCopy(Rollback)));
             events.push(self.happening());
         }
         if self.one_in(3) {
