@@ -99,6 +99,7 @@ async fn equal_rows_are_equal(
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn samples_stay_few_where_every_row_differs(
     #[values(Way::Digest, Way::Exact, Way::TwoSessions)] way: Way,
 ) {

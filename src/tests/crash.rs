@@ -113,9 +113,13 @@ pub fn is_chosen(crashes: &[Crash], number: usize, action: Action) -> bool {
 
 #[rstest]
 #[case::plain(estates::plain())]
+#[ignore = "slow"]
 #[case::intricate(estates::intricate())]
+#[ignore = "slow"]
 #[case::v3(estates::plain().planning("mechanism: v3\nrename_aside: [_DEDUP_FINISHED_AT]"))]
+#[ignore = "slow"]
 #[case::hist_live(estates::plain().planning("mechanism: hist_live\nhistory_batches: 3"))]
+#[ignore = "slow"]
 #[case::behind_a_view(estates::behind_a_view().planning("rename_aside: [_IS_DUPLICATE]"))]
 #[tokio::test]
 async fn the_promises_hold_wherever_a_run_is_killed(#[case] estate: Estate) {

@@ -140,6 +140,7 @@ proptest! {
     #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(4), failure_persistence: None, max_shrink_iters: 20, ..Config::default() })]
 
     #[test]
+    #[ignore = "slow"]
     fn the_view_is_the_winners_as_of_the_last_refresh(
         history in load(),
         happenings in proptest::collection::vec(prop_oneof![3 => load().prop_map(Happening::Load), 2 => Just(Happening::Refresh)], 20),

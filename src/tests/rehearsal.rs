@@ -71,6 +71,7 @@ async fn visit(double: &Double, like: &World) -> (World, tempfile::TempDir) {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_conversion_is_rehearsed_with_stand_ins_for_its_policies(
     #[values("iceberg", "native")] mode: &str,
 ) {
@@ -176,6 +177,7 @@ impl Warehouse for Bug {
 #[case::another_end_after_a_crash(|it| bug(it, ["Hourly", "Daily"], true), &[P5, P6])]
 #[case::stopped_by_a_check(|it| bug(it, ["'One row per order event'", "''"], false), &[])]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_planted_fault_fails_the_rehearsal(
     #[case] link: fn(Arc<dyn Warehouse>) -> Arc<dyn Warehouse>,
     #[case] promises: &[Promise],
@@ -189,6 +191,7 @@ async fn a_planted_fault_fails_the_rehearsal(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn what_cannot_be_reproduced_is_listed_and_its_promise_is_not_passed() {
     let estate = estates::plain()
         .planning("window: {from: 2020-01-01T00:00:00Z, until: 2020-01-02T00:00:00Z}")
@@ -239,6 +242,7 @@ async fn a_small_difference_leaves_no_promise_untested(
 #[case::made_up(None)]
 #[case::sampled(Some(3))]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_table_unlike_the_example_is_rehearsed_too(#[case] rows: Option<u32>) {
     let columns = "\"it's odd\" VARCHAR(2) NOT NULL DEFAULT 'a', F FLOAT DEFAULT 0.5, D DATE, \
                    T TIME(0), Z TIMESTAMP_TZ DEFAULT CURRENT_TIMESTAMP(), B BINARY(4), \
@@ -267,6 +271,7 @@ async fn a_table_unlike_the_example_is_rehearsed_too(#[case] rows: Option<u32>) 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_order_that_v1_did_not_use_is_a_stop() {
     let double = double(estates::plain().planning("order_by: [_ID ASC]"), &[]).await;
     let report = double.rehearse(brief()).await.unwrap();

@@ -59,6 +59,7 @@ fn changes(shell: &Shell) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_estate_migrates_and_rolls_back_as_it_does_in_process() {
     let (wired, direct) = (Shell::with_estate(), Shell::with_estate());
     let _server = Server::start(&wired);

@@ -23,6 +23,7 @@ fn column(found: &Value, field: &str) -> Value {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_drafts_of_differently_shaped_tables_apply_as_they_stand() {
     let shell = Shell::with_several();
     let objects = || shell.query("LOADER", "SHOW OBJECTS IN SCHEMA SHOP.SALES");

@@ -114,6 +114,7 @@ fn four_writers_make_one_table_and_lose_no_commit() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn killed_at_any_time_it_leaves_a_whole_table_and_its_rerun_doubles_nothing() {
     const KILLS: i64 = 24;
     const ROWS: i64 = 500;

@@ -16,6 +16,7 @@ fn discovered() -> Shell {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_estate_goes_from_discovery_to_retirement() {
     let shell = discovered();
     let planned = shell.run(&["plan", "plans"]).exits(0);

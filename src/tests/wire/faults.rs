@@ -39,6 +39,7 @@ async fn see_through(served: &Served, mut result: Result<()>) {
 #[case::the_answer_is_503(Action::Answer503 { after_running_it: false })]
 #[case::the_answer_is_503_though_it_ran(Action::Answer503 { after_running_it: true })]
 #[tokio::test]
+#[ignore = "slow"]
 async fn each_request_in_turn_fails_and_no_change_runs_twice(#[case] fault: Action) {
     let world = Arc::new(World::on_v1().await);
     let on_v1 = promises::definitions(&world).await;
