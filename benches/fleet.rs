@@ -136,6 +136,7 @@ async fn status() {
     let entries: i64 = count.fetch_one(&mut ledger).await.unwrap();
     ledger.close().await.unwrap();
     let listed = bench.run(&["status", "--json"]).stdout.matches("\"state\"").count();
+    assert_eq!(listed, 1000, "{}", bench.log());
     let on_all = time();
     println!(
         "status: {on_one:.1} ms on 1 migration, {on_all:.1} ms on {listed} with {entries} entries: \

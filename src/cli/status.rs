@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::exit::Exit;
 use super::globals::{Globals, find_table};
 use super::terminal::{grid, print, print_json, tell};
-use crate::engine::{Error, Journal, Phase, Result};
+use crate::engine::{Error, Phase, Result};
 use crate::ledger::{Halt, Ledger, Migration, Standing};
 use crate::warehouse::ObjectName;
 
@@ -43,20 +43,13 @@ impl Status {
         ledger: &Ledger,
         table: &ObjectName,
     ) -> Result<Option<Self>> {
-        let Some(migration) = ledger.migration(table).await? else { return Ok(None) };
-        Self::of(globals, ledger, migration).await.map(Some)
+        Ok(ledger.migration(table).await?.map(|migration| Self::of(globals, ledger, migration)))
     }
 
-    async fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Result<Self> {
-        let Migration { id, table, standing, since, suspended_at } = migration;
+    fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Self {
+        let Migration { table, standing, since, suspended_at, loads_stopped_since, .. } = migration;
         let Standing { kind, state, halt, window_ends, signed_off } = standing;
         let (phase, name) = (state.parse::<Phase>().ok(), table.to_string());
-        let loads_stopped_since = match phase {
-            Some(phase) if !phase.is_at_rest() => {
-                Journal::history(ledger, id).await?.loads_stopped_since
-            }
-            _ => None,
-        };
         let (activity, next) = match (phase, &halt) {
             (Some(Phase::Observe), Some(Halt::Unhealthy(_))) => {
                 ("unhealthy", vec!["observe", &name])
@@ -84,7 +77,7 @@ impl Status {
             Some(Halt::Blocked(reason) | Halt::Unhealthy(reason)) => Some(reason),
             _ => None,
         };
-        Ok(Self {
+        Self {
             table,
             kind,
             state,
@@ -97,7 +90,7 @@ impl Status {
             window_ends,
             signed_off,
             next: globals.command(&next),
-        })
+        }
     }
 
     /// What must be said before anything else.
@@ -139,10 +132,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         )));
     }
     migrations.retain(|migration| tables.is_empty() || tables.contains(&migration.table));
-    let mut statuses = Vec::new();
-    for (migration, ledger) in migrations.into_iter().zip(ledger.iter().cycle()) {
-        statuses.push(Status::of(globals, ledger, migration).await?);
-    }
+    let statuses: Vec<_> = (migrations.into_iter().zip(ledger.iter().cycle()))
+        .map(|(migration, ledger)| Status::of(globals, ledger, migration))
+        .collect();
     if globals.json {
         print_json(&statuses);
     } else if statuses.is_empty() {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{CheckId, Error, Finding, Phase, Result, Waiver, failed};
-use crate::ledger::{Entry, Event, Halt, NewEntry};
+use crate::ledger::{Entry, Event, Halt, LOADS_RUN, NewEntry, PAUSE_PIPES};
 
 /// The keys of two captures that the catalogue shows.
 pub const WINDOW_ENDS: &str = "window_ends";
@@ -17,9 +17,6 @@ pub const SIGN_OFF: &str = "sign_off";
 pub const LOST_LEDGER: &str = "newer ledger lost";
 /// Marks a capture that the marker must name.
 pub(super) const MILESTONE: &str = "milestone";
-/// Loads count as stopped from an entry of the first of these steps until one of the second.
-pub const PAUSE_PIPES: &str = "pause the pipes";
-pub const LOADS_RUN: &str = "see that the pipes run";
 
 /// How much of an entry's hash the marker holds.
 const HASH_DIGITS: usize = 12;
@@ -34,7 +31,8 @@ pub struct History {
     pub recopies: u32,
     /// A change with an intent in the journal but no outcome.
     pub in_doubt: Option<Intent>,
-    /// Since when this migration has had a pipe paused, by the operator's clock.
+    /// Since when this migration has had a pipe paused, by the operator's clock. The catalogue
+    /// works out the same for `status`, which reads no history.
     pub loads_stopped_since: Option<DateTime<Utc>>,
     /// The start of the hash of each move and takeover, and of each capture that is a milestone.
     pub milestones: Vec<String>,

@@ -21,9 +21,7 @@ pub use check::{CheckId, Finding, Status, Waiver, failed};
 pub use error::{Error, Mismatch, Result};
 pub use files::{FILE_DECISIONS, FileDecision, UNKNOWN_FILES, UnknownFile};
 pub use health::{Sample, StreamLife};
-pub use history::{
-    Captured, History, LOADS_RUN, LOST_LEDGER, LostLedger, PAUSE_PIPES, SIGN_OFF, WINDOW_ENDS,
-};
+pub use history::{Captured, History, LOST_LEDGER, LostLedger, SIGN_OFF, WINDOW_ENDS};
 pub use journal::Journal;
 pub use machine::{Phase, Route, Signal};
 pub use monitor::{Monitor, Progress, StopFlag};

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::look::{Load, Look};
 use super::{Feed, HISTORY_DEPTH, LISTING_GRAIN, NOTIFICATION_DELAY, PIPE_MEMORY};
 use crate::catalog::LoadStatus;
-use crate::engine::{Capture, Context, History, PAUSE_PIPES, Phase, Result, UnknownFile};
+use crate::engine::{Capture, Context, History, Phase, Result, UnknownFile};
+use crate::ledger::PAUSE_PIPES;
 
 /// The log is a list of these, and a capture adds some.
 #[derive(Clone, Debug, Serialize, Deserialize)]

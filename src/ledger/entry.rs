@@ -121,4 +121,9 @@ pub struct Migration {
     pub since: DateTime<Utc>,
     /// When `suspend` made its first change.
     pub suspended_at: Option<DateTime<Utc>>,
+    pub loads_stopped_since: Option<DateTime<Utc>>,
 }
+
+/// Loads count as stopped from an entry of the first of these steps until one of the second.
+pub const PAUSE_PIPES: &str = "pause the pipes";
+pub const LOADS_RUN: &str = "see that the pipes run";

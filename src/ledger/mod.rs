@@ -17,7 +17,9 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{QueryBuilder, SqlitePool};
 use uuid::Uuid;
 
-pub use entry::{Actor, Entry, Event, Halt, LOAD_PHASE, Migration, NewEntry, Standing};
+pub use entry::{
+    Actor, Entry, Event, Halt, LOAD_PHASE, LOADS_RUN, Migration, NewEntry, PAUSE_PIPES, Standing,
+};
 pub use error::LedgerError;
 pub use export::Lineage;
 pub use verify::Verification;
@@ -168,12 +170,18 @@ impl Ledger {
     }
 
     async fn standings(&self, table: Option<&ObjectName>) -> Result<Vec<Migration>> {
-        let mut query = QueryBuilder::new(
+        // Release 0.1.0 journalled no restart, but reached the states below only after one.
+        let mut query = QueryBuilder::new(format!(
             "SELECT catalogue.seq, journal.table_name, migration, standing, at, \
              (SELECT MIN(at) FROM journal change WHERE change.migration = journal.migration \
-             AND phase = 'suspend' AND event = 'intent') AS suspended_at \
-             FROM catalogue LEFT JOIN journal USING (seq)",
-        );
+             AND phase = 'suspend' AND event = 'intent') AS suspended_at, \
+             (SELECT MIN(at) FROM journal pause WHERE pause.migration = journal.migration \
+             AND step = '{PAUSE_PIPES}' AND seq > \
+             (SELECT IFNULL(MAX(seq), 0) FROM journal run WHERE run.migration = journal.migration \
+             AND (step = '{LOADS_RUN}' OR json_valid(standing) \
+             AND standing ->> 'state' IN ('build', 'observe', 'retired', 'rolled_back')))) \
+             AS loads_stopped_since FROM catalogue LEFT JOIN journal USING (seq)"
+        ));
         if let Some(table) = table {
             query.push(" WHERE catalogue.table_name = ").push_bind(table.to_string());
         }

@@ -155,6 +155,7 @@ pub fn migration(row: &SqliteRow) -> Result<Migration, i64> {
             standing: serde_json::from_str(text("standing")?).ok()?,
             since: text("at")?.parse().ok()?,
             suspended_at: text("suspended_at").and_then(|at| at.parse().ok()),
+            loads_stopped_since: text("loads_stopped_since").and_then(|at| at.parse().ok()),
         })
     };
     read().ok_or_else(|| row.try_get("seq").unwrap_or_default())

@@ -152,6 +152,7 @@ async fn the_promises_hold_wherever_a_run_is_killed(#[case] estate: Estate) {
         for number in (0..crashes.len()).filter(|number| is_chosen(crashes, *number, action)) {
             println!("crash {number}, {}; then {action:?} to {end}", crashes[number].place);
             let world = Arc::new(World::restore(&crashes[number].snapshot).await);
+            promises::status_and_history_agree_on_stopped_loads(&world).await;
             world.arrive().unwrap();
             world.sql("SELECT 1").await;
             run(&world, Watch::new(world.clone()), action).await;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::world::{World, files_in, lines};
-use crate::engine::Phase;
+use crate::engine::{Journal, Phase};
 use crate::ledger::Event;
 
 const READERS: [&str; 2] = ["ANALYST", "FINANCE"];
@@ -221,4 +221,11 @@ pub async fn task_and_dynamic_table_are_not_both_active(world: &World) {
         task != ["started"] || table != ["ACTIVE"],
         "the task and the dynamic table are both active"
     );
+}
+
+pub async fn status_and_history_agree_on_stopped_loads(world: &World) {
+    let ledger = world.ledger().await;
+    let migration = ledger.migration(world.table()).await.unwrap().unwrap();
+    let history = Journal::history(&ledger, migration.id).await.unwrap();
+    assert_eq!(migration.loads_stopped_since, history.loads_stopped_since);
 }
