@@ -216,10 +216,13 @@ fn is_loaded_twice(loads: &[Load], baseline: DateTime<Utc>) -> bool {
 /// A warning, if replacing the pipe now would make it forget files whose notifications may still
 /// come: the young ones that it was given by name, as any are that it took from its predecessor.
 pub async fn late_notification_risk(feed: &Feed, cx: Context<'_>) -> Result<Option<String>> {
+    if !feed.record.auto_ingests() {
+        return Ok(None);
+    }
     let created_on = feed.record.find(cx.client).await?.created_on;
     let young_since = cx.client.now().await? - NOTIFICATION_DELAY;
     let mut log = Log::read(feed, cx.history)?;
-    if created_on < young_since && log.submitted.is_empty() || !feed.record.auto_ingests() {
+    if created_on < young_since && log.submitted.is_empty() {
         return Ok(None);
     }
     log.look(cx).await?;
