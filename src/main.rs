@@ -5,16 +5,22 @@
 mod catalog;
 mod cli;
 mod compare;
+mod contract;
 mod controller;
-mod convert;
-mod dedup;
 mod demo;
 mod discover;
 mod engine;
+mod error;
 mod files;
 mod fleet;
+#[cfg(feature = "lake")]
 mod insert;
+#[cfg_attr(not(feature = "lake"), allow(dead_code))]
+mod iso_time;
+mod journal;
+mod kinds;
 mod ledger;
+#[cfg_attr(not(feature = "lake"), allow(dead_code))]
 mod numeral;
 mod plan;
 mod record;

@@ -1,6 +1,8 @@
 //! Typed reads of `SHOW`, `DESCRIBE` and the information schema.
 
+mod column_type;
 mod copy;
+mod definitions;
 mod governance;
 mod grants;
 mod objects;
@@ -11,7 +13,9 @@ mod tasks;
 pub mod text;
 mod users;
 
+pub use column_type::ColumnType;
 pub use copy::CopyStatement;
+pub use definitions::{Definition, ExistingView};
 pub use governance::{Policy, Tag, masking_rule, policies, tags};
 pub use grants::{
     FutureGrant, Grant, Grantee, Grants, future_grants, grants_on, roles_behind, roles_in_session,

@@ -6,6 +6,7 @@ use std::fmt;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::column_type::ColumnType;
 use super::{Kind, Result, Scope, full_name, objects, owned, show};
 use crate::warehouse::{Client, Ident, ObjectName, literal};
 
@@ -69,14 +70,18 @@ impl fmt::Display for Column {
 }
 
 impl Column {
+    pub fn parsed_type(&self) -> ColumnType<'_> {
+        ColumnType::parse(&self.data_type)
+    }
+
     /// Its type without a size or a collation, such as `NUMBER`.
     pub fn base_type(&self) -> &str {
-        self.data_type.split(['(', ' ']).next().unwrap_or_default()
+        self.parsed_type().base
     }
 
     /// The first number in its type: a length, a precision, or the digits of a second.
     pub fn size(&self) -> Option<u64> {
-        self.data_type.split(['(', ',', ')']).nth(1)?.trim().parse().ok()
+        self.parsed_type().size
     }
 
     pub fn is_a_timestamp(&self) -> bool {

@@ -42,13 +42,6 @@ impl Job {
         self.any_code(|code| code.mentions(stream))
     }
 
-    /// Whether it writes to `table`, and uses its flag or one of the streams on it.
-    pub fn deduplicates(&self, table: &ObjectName, flag: &Ident, streams: &[&Stream]) -> bool {
-        self.any_code(|code| code.writes(table))
-            && (self.any_code(|code| code.mentions_column(flag))
-                || streams.iter().any(|stream| self.consumes(&stream.name)))
-    }
-
     pub fn written(&self) -> BTreeSet<ObjectName> {
         self.code.iter().flat_map(Code::written).collect()
     }

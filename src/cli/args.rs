@@ -49,7 +49,7 @@ pub enum Command {
     Resume(migrate::ResumeArgs),
     /// Show where each migration stands and what to run next, from the ledger alone
     Status(status::Args),
-    /// Run the checks again, any time after `build`
+    /// Run the checks of the phase that the migration is in
     Validate(review::ValidateArgs),
     /// Record a decision to go on although a check failed
     Waive(review::WaiveArgs),

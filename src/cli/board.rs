@@ -7,7 +7,8 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::terminal::{Terminal, finding_line, harmless, spinner};
-use crate::engine::{Monitor, Progress, Status};
+use crate::engine::{Monitor, Progress};
+use crate::journal::Status;
 use crate::warehouse::ObjectName;
 
 pub struct Board {

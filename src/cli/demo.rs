@@ -10,7 +10,7 @@ use super::globals::Globals;
 use super::terminal::{Terminal, grid, print, print_json, tell};
 use crate::controller::{ApplyOptions, Controller};
 use crate::demo::{Arrivals, Customers, Estate, Outcome, Totals};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -23,13 +23,11 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let scratch = tempfile::tempdir()
-        .map_err(|error| Error::Other(format!("cannot make a temporary folder: {error}")))?;
+        .map_err(|error| Error::other(format!("cannot make a temporary folder: {error}")))?;
     let dir = args.dir.as_deref().unwrap_or(scratch.path());
     if dir.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
-        return Err(Error::Usage(format!(
-            "{} is not empty; give the demo a new folder",
-            dir.display()
-        )));
+        return Err(Error::usage(format!("{} is not empty", dir.display()))
+            .with_hint("give the demo a new folder"));
     }
     let globals = Globals {
         connection: None,
@@ -73,9 +71,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         print(format!("\n{}\n\n{}\n", orders(&outcome), customers([&before, &after])));
     }
     if outcome.after != outcome.expected || !after.is_iceberg || after.sights != before.sights {
-        return Err(Error::Other(
-            "the result is not as it should be; this is a fault in cutover".to_owned(),
-        ));
+        return Err(Error::other("the result is not as it should be; this is a fault in cutover"));
     }
     tell("Every file was loaded once, and readers see each key's latest row.");
     tell("The Iceberg table shows each role what the native one did.");

@@ -6,7 +6,7 @@ use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{Terminal, print, print_json, tell};
 use crate::compare::{DiffError, Method, TableDifference, diff_tables};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(clap::Args)]
@@ -28,7 +28,7 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let (a, b) =
-        (&args.a, args.a.resolve(&args.b).map_err(|error| Error::Usage(error.to_string()))?);
+        (&args.a, args.a.resolve(&args.b).map_err(|error| Error::usage(error.to_string()))?);
     let terminal = Terminal::new();
     let client = globals.client(&terminal).await?;
     let other = match &args.b_connection {
@@ -42,7 +42,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     terminal.rest();
     let found = found.map_err(|error| match error {
         DiffError::Warehouse(error) => error.into(),
-        other => Error::Usage(other.to_string()),
+        other => Error::usage(other.to_string()),
     })?;
     if globals.json {
         print_json(&json!({

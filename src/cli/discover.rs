@@ -8,7 +8,8 @@ use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{Terminal, grid, print, print_json, tell};
 use crate::discover::{Discovery, Folder, Outcome, SchemaName, Search, discover};
-use crate::engine::Result;
+use crate::error::Result;
+use crate::kinds;
 use crate::survey::Level;
 use crate::warehouse::Ident;
 
@@ -27,7 +28,13 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, Args { schema, out, warehouse }: Args) -> Result<Exit> {
     let operator = globals.operator.clone().unwrap_or_else(whoami::username);
-    let search = Search { schema, folder: Folder::at(&out)?, operator, warehouse };
+    let search = Search {
+        drafters: kinds::drafters(),
+        schema,
+        folder: Folder::at(&out, &kinds::all())?,
+        operator,
+        warehouse,
+    };
     let terminal = Terminal::new();
     let client = globals.client(&terminal).await?;
     terminal.working(&format!("read {}", search.schema));
@@ -60,13 +67,13 @@ pub async fn run(globals: &Globals, Args { schema, out, warehouse }: Args) -> Re
 fn cells(Discovery { table, outcome }: &Discovery) -> Vec<String> {
     let unmeasured = Default::default();
     let (status, measured, file) = match outcome {
-        Outcome::Drafted { file, ready, profile } => {
-            let figures = &profile.figures;
+        Outcome::Drafted { file, ready, draft } => {
+            let figures = &draft.figures;
             let measured = [
                 HumanCount(figures.rows).to_string(),
                 HumanBytes(figures.bytes).to_string(),
                 figures.duplicate_percent.map_or("-".to_owned(), |share| format!("{share:.1}%")),
-                profile.mechanism.to_string(),
+                draft.mechanism.to_string(),
             ];
             (if *ready { "ready" } else { "needs work" }, measured, Some(file))
         }
@@ -81,9 +88,9 @@ fn cells(Discovery { table, outcome }: &Discovery) -> Vec<String> {
 fn print_remarks(found: &[Discovery]) {
     for Discovery { table, outcome } in found {
         let remarks = match outcome {
-            Outcome::Drafted { profile, .. } => {
+            Outcome::Drafted { draft, .. } => {
                 let label = |level| if level == Level::Refusal { "refused" } else { "warning" };
-                profile.notes.iter().map(|note| format!("{}: {note}", label(note.level))).collect()
+                draft.notes.iter().map(|note| format!("{}: {note}", label(note.level))).collect()
             }
             Outcome::Kept { file } => {
                 vec![format!("{} is there already; move it away for a new draft", file.display())]

@@ -6,7 +6,7 @@ use clap_complete::Shell;
 use super::args::Cli;
 use super::exit::Exit;
 use super::terminal::print;
-use crate::discover::PLAN_SCHEMA;
+use crate::kinds;
 
 #[derive(clap::Args)]
 pub struct CompletionsArgs {
@@ -15,7 +15,7 @@ pub struct CompletionsArgs {
 }
 
 pub fn schema() -> Exit {
-    print(PLAN_SCHEMA.trim_end());
+    print(kinds::all().plan_schema().trim_end());
     Exit::Done
 }
 

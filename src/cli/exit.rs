@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::globals::Globals;
 use super::terminal::{lost_output, print_json, tell};
-use crate::engine::Error;
+use crate::error::Error;
 use crate::ledger::LedgerError;
 
 /// Where several tables end differently, the highest wins.
@@ -37,17 +37,20 @@ impl From<&Error> for Exit {
     fn from(error: &Error) -> Self {
         match error {
             Error::Plan(_) | Error::Usage(_) => Self::Usage,
-            Error::Refused(_)
+            Error::Gate(_)
+            | Error::Refused(_)
             | Error::ChecksFailed(_)
             | Error::UnknownFiles(_)
-            | Error::CopyAgain { .. } => Self::Refused,
+            | Error::GoBack { .. } => Self::Refused,
             Error::Unidentified(_) | Error::OutOfDate { .. } | Error::HeldByAnother { .. } => {
                 Self::Unidentified
             }
             Error::Ledger(LedgerError::Held { .. }) => Self::Held,
-            Error::Warehouse(_) | Error::Ledger(_) | Error::Interrupted | Error::Other(_) => {
-                Self::Error
-            }
+            Error::Warehouse(_)
+            | Error::Ledger(_)
+            | Error::Journal(_)
+            | Error::Interrupted
+            | Error::Other(_) => Self::Error,
         }
     }
 }
@@ -57,7 +60,9 @@ pub fn report(globals: &Globals, error: &Error) -> Exit {
     let exit = Exit::from(error);
     tell(format!("error: {error}"));
     if globals.json {
-        print_json(&json!({ "error": error.to_string(), "exit_code": exit as u8 }));
+        print_json(
+            &json!({ "error": error.to_string(), "hint": error.hint(), "exit_code": exit as u8 }),
+        );
     }
     exit
 }

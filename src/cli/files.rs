@@ -7,7 +7,9 @@ use super::globals::{Globals, find_table, not_blank};
 use super::status::{Status, to_the_second};
 use super::terminal::{Terminal, grid, print, print_json, tell};
 use crate::controller::listed_files;
-use crate::engine::{Error, Journal, Result};
+use crate::engine::Replay;
+use crate::error::{Error, Result};
+use crate::kinds;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,9 +29,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let ledger = globals.existing_ledger().await?;
     let table = find_table(&args.table, &ledger.migrations().await?)?;
     let Some(migration) = ledger.migration(&table).await? else {
-        return Err(Error::Usage(format!(
-            "the ledger has no migration of {table}; check the name and --ledger"
-        )));
+        return Err(Error::usage(format!("the ledger has no migration of {table}"))
+            .with_hint("check the name and --ledger"));
     };
     if let Some(names) = args.load.as_ref().or(args.skip.as_ref()) {
         let controller = globals.controller(&Terminal::new()).await?;
@@ -37,7 +38,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
             .decide_on_files(&table, names, args.load.is_some(), args.reason.as_deref())
             .await?;
     }
-    let files = listed_files(&Journal::history(&ledger, migration.id).await?)?;
+    let kind = kinds::all().named(&migration.standing.kind)?;
+    let files = listed_files(&Replay::read(&ledger, migration.id, &kind.rules).await?)?;
     let word = |decision: &Option<bool>| decision.map(|load| if load { "load" } else { "skip" });
     if globals.json {
         let lines = files.iter().map(|(file, decision)| {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::sessions::Sessions;
 use super::terminal::Terminal;
 use crate::controller::Controller;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
+use crate::kinds;
 use crate::ledger::{Ledger, Migration};
-
 use crate::warehouse::{Client, Ident, ObjectName, list};
 
 const DEFAULT_LEDGER: &str = ".cutover/ledger.db";
@@ -50,17 +50,15 @@ impl Globals {
     pub async fn client(&self, terminal: &Arc<Terminal>) -> Result<Client> {
         let dir = match (&self.sandbox, &self.connection) {
             (Some(_), Some(_)) => {
-                return Err(Error::Usage("pass --connection or --sandbox, not both".to_owned()));
+                return Err(Error::usage("pass --connection or --sandbox, not both"));
             }
             (None, name) => return self.connect(name.as_deref(), terminal).await,
             (Some(dir), None) => dir,
         };
         // Only `sandbox` and `demo` make one: here a new, empty sandbox could only be a mistyped path.
         if !dir.is_dir() {
-            return Err(Error::Usage(format!(
-                "there is no sandbox in {}; make one with `cutover sandbox sql`",
-                dir.display()
-            )));
+            return Err(Error::usage(format!("there is no sandbox in {}", dir.display()))
+                .with_hint("make one with `cutover sandbox sql`"));
         }
         let client = Client::connect(Arc::new(self.sessions.sandbox(dir).await?.session())).await?;
         Ok(client.knowing(self.sessions.reporting_to(terminal)))
@@ -82,6 +80,7 @@ impl Globals {
         terminal: &Arc<Terminal>,
     ) -> Result<Controller> {
         Ok(Controller {
+            kinds: kinds::all(),
             stop: terminal.stop_on_ctrl_c(client.warehouse()),
             client,
             ledger: Ledger::open(&self.ledger).await?,
@@ -98,6 +97,7 @@ impl Globals {
     ) -> Result<Controller> {
         let client = self.client(terminal).await?;
         Ok(Controller {
+            kinds: kinds::all(),
             stop: terminal.stop_on_ctrl_c(client.warehouse()),
             client,
             ledger: first.ledger.clone(),
@@ -109,7 +109,8 @@ impl Globals {
     pub async fn existing_ledger(&self) -> Result<Ledger> {
         Ledger::open_existing(&self.ledger).await?.ok_or_else(|| {
             let path = self.ledger.display();
-            Error::Usage(format!("there is no ledger at {path}; pass its path with --ledger"))
+            Error::usage(format!("there is no ledger at {path}"))
+                .with_hint("pass its path with --ledger")
         })
     }
 
@@ -157,7 +158,7 @@ pub fn find_among<'a>(
     text: &str,
     known: impl IntoIterator<Item = &'a ObjectName>,
 ) -> Result<ObjectName> {
-    let parts = Ident::parse_path(text).map_err(|error| Error::Usage(error.to_string()))?;
+    let parts = Ident::parse_path(text).map_err(|error| Error::usage(error.to_string()))?;
     if let Ok(name) = text.parse() {
         return Ok(name);
     }
@@ -166,12 +167,9 @@ pub fn find_among<'a>(
     };
     match known.into_iter().filter(ends_so).collect::<Vec<_>>().as_slice() {
         [table] => Ok((*table).clone()),
-        [] => Err(Error::Usage(format!(
-            "the ledger has no migration of {text}; give the table as DATABASE.SCHEMA.NAME, and check --ledger"
-        ))),
-        several => Err(Error::Usage(format!(
-            "{text} could be any of {}; give its full name",
-            list(several)
-        ))),
+        [] => Err(Error::usage(format!("the ledger has no migration of {text}"))
+            .with_hint("give the table as DATABASE.SCHEMA.NAME, and check --ledger")),
+        several => Err(Error::usage(format!("{text} could be any of {}", list(several)))
+            .with_hint("give its full name")),
     }
 }

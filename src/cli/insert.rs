@@ -10,7 +10,7 @@ use same_file::Handle;
 use super::exit::Exit;
 use super::globals::{Globals, not_blank};
 use super::terminal::{Terminal, grid, print, print_json, tell, to_stdout};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::insert::{
     Codec, Format, Journal, LONGEST_NAME, Load, PartitionBy, Place, Preview, Report, Request,
     TableName,
@@ -73,11 +73,8 @@ fn short_name(text: &str) -> Result<String, String> {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     if globals.connection.is_some() || globals.sandbox.is_some() {
-        return Err(Error::Usage(
-            "`insert` writes to an Iceberg catalog, not through Snowflake; use --lake or \
-             --catalog, or `cutover singer` for a table in Snowflake"
-                .to_owned(),
-        ));
+        return Err(Error::usage("`insert` writes to an Iceberg catalog, not through Snowflake")
+            .with_hint("use --lake or --catalog, or `cutover singer` for a table in Snowflake"));
     }
     let file = args.file.filter(|file| file != Path::new("-"));
     let request = Request {
@@ -93,7 +90,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         load_id: args.load_id,
     };
     let load = Load::prepare(request, documents(file.as_deref())?).await?;
-    if load.ignores_its_design() {
+    if load.ignores_new_table_options() {
         tell("note: the table exists, so its own schema and partitioning apply");
     }
     if let Some(documents) = args.preview {
@@ -135,7 +132,8 @@ fn documents(file: Option<&Path>) -> Result<Box<dyn Read + Send>> {
         return Ok(Box::new(io::stdin()));
     };
     let file = File::open(path).map_err(|error| {
-        Error::Usage(format!("cannot read {}: {error}; give a file of JSON", path.display()))
+        Error::usage(format!("cannot read {}: {error}", path.display()))
+            .with_hint("give a file of JSON")
     })?;
     Ok(Box::new(file))
 }
@@ -144,10 +142,8 @@ fn documents(file: Option<&Path>) -> Result<Box<dyn Read + Send>> {
 fn rejects(file: Option<&Path>, input: Option<&Path>) -> Result<Box<dyn Write>> {
     let Some(path) = file else { return Ok(Box::new(io::stderr())) };
     let refuse = |fault| {
-        Error::Usage(format!(
-            "cannot put rejects in {}: {fault}; give --errors another file",
-            path.display()
-        ))
+        Error::usage(format!("cannot put rejects in {}: {fault}", path.display()))
+            .with_hint("give --errors another file")
     };
     // Opening a pipe to compare it could wait for ever.
     let identity = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();

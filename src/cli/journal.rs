@@ -9,7 +9,8 @@ use super::exit::Exit;
 use super::globals::{Globals, find_among};
 use super::status::to_the_second;
 use super::terminal::{print, print_json, tell};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
+use crate::journal::{Detail, Outcome};
 use crate::ledger::{Entry, Event, Filter, Ledger, LedgerError, Verification};
 use crate::record::Record;
 use crate::warehouse::ObjectName;
@@ -85,10 +86,11 @@ async fn refuse_an_empty_ledger(globals: &Globals) -> Result<()> {
     if !is_empty {
         return Ok(());
     }
-    Err(Error::Refused(format!(
-        "the ledger {} is empty, so nothing was verified; check --ledger, or restore it from a copy",
+    Err(Error::refused(format!(
+        "the ledger {} is empty, so nothing was verified",
         globals.ledger.display()
-    )))
+    ))
+    .with_hint("check --ledger, or restore it from a copy"))
 }
 
 /// A full name needs no catalogue, so it serves even where that has been tampered with.
@@ -98,7 +100,7 @@ async fn table(ledger: &Ledger, text: Option<&str>) -> Result<Option<ObjectName>
         return Ok(Some(name));
     }
     match ledger.migrations().await {
-        Err(error @ LedgerError::Tampered { .. }) => Err(Error::Refused(format!(
+        Err(error @ LedgerError::Tampered { .. }) => Err(Error::refused(format!(
             "{error}. To read it as it is, give the table as DATABASE.SCHEMA.NAME"
         ))),
         migrations => {
@@ -177,10 +179,14 @@ fn print_text(entries: &[Entry]) {
             heading = signature;
         }
         let mut text = record.summary.clone();
-        match (record.event, &record.sql, record.detail["query_id"].as_str()) {
-            (Event::Intent, Some(sql), _) => text += &format!("\n{sql}"),
-            (Event::Outcome, _, Some(query)) => {
-                text += &format!(" ({} ms, query {query})", record.detail["milliseconds"])
+        match (record.event, &record.sql) {
+            (Event::Intent, Some(sql)) => text += &format!("\n{sql}"),
+            (Event::Outcome, _) => {
+                if let Ok(Outcome { query_id: Some(query), milliseconds: Some(took), .. }) =
+                    Outcome::of(record)
+                {
+                    text += &format!(" ({took} ms, query {query})")
+                }
             }
             _ => {}
         }

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{print, print_json, tell};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -21,7 +21,8 @@ pub enum Command {
 pub async fn run(globals: &Globals, Command::Export { file }: Command) -> Result<Exit> {
     let (ledger, name) = (globals.existing_ledger().await?, file.display().to_string());
     if file.exists() {
-        return Err(Error::Usage(format!("{name} exists, and may be a ledger; name a new file")));
+        return Err(Error::usage(format!("{name} exists, and may be a ledger"))
+            .with_hint("name a new file"));
     }
     let found = ledger.export(&file).await?.verify(None).await?;
     if globals.json {

@@ -8,11 +8,13 @@ use super::report::Ending;
 use super::retire::with_final_record;
 use super::run::{Jobs, Run};
 use super::terminal::tell;
+use crate::contract::PlanFile;
 use crate::controller::{ApplyOptions, Controller, Preview, preview};
-use crate::engine::{Phase, Result, Route};
+use crate::error::Result;
 use crate::fleet::read_plans;
+use crate::journal::Phase;
+use crate::kinds;
 use crate::ledger::{Halt, Standing};
-use crate::plan::PlanFile;
 use crate::warehouse::list;
 
 #[derive(clap::Args)]
@@ -27,8 +29,7 @@ pub struct ApplyArgs {
     /// plans, or give their joint digest
     #[arg(long, value_name = "DIGEST", value_parser = digest)]
     approve: Vec<String>,
-    /// Stop once this phase is finished: baseline, suspend, raw, build, view, copy, validate or promote
-    #[arg(long, value_name = "PHASE", value_parser = forward_phase)]
+    #[arg(long, value_name = "PHASE", value_parser = forward_phase, help = format!("Stop once this phase is finished: {}", routes()))]
     until: Option<Phase>,
     /// Migrate a table anew that was rolled back, or make a fresh Iceberg companion
     #[arg(long)]
@@ -61,10 +62,17 @@ pub struct RollbackArgs {
 }
 
 fn forward_phase(text: &str) -> Result<Phase, String> {
-    text.parse().ok().filter(|phase| *phase <= Phase::Observe).ok_or_else(|| {
-        let [dedup, iceberg] = [Route::Dedup, Route::Conversion].map(|it| list(it.phases()));
-        format!("expected one of {dedup}; or, for a conversion, {iceberg}")
-    })
+    let phases = kinds::all().0.into_iter().flat_map(|kind| kind.rules.route.phases);
+    let found =
+        phases.chain(&[Phase::Observe]).find(|phase| phase.name().eq_ignore_ascii_case(text));
+    found.copied().ok_or_else(|| format!("expected one of {}", routes()))
+}
+
+/// The phases of each kind, in words.
+fn routes() -> String {
+    let rules = kinds::all().0.into_iter().map(|kind| &kind.rules);
+    let routes = rules.map(|rules| format!("{} (for {})", list(rules.route.phases), rules.kind));
+    routes.collect::<Vec<_>>().join("; or ")
 }
 
 fn digest(text: &str) -> Result<String, &'static str> {
@@ -73,7 +81,7 @@ fn digest(text: &str) -> Result<String, &'static str> {
 }
 
 pub async fn apply(globals: &Globals, args: ApplyArgs) -> Result<Exit> {
-    let files = read_plans(&args.plans)?;
+    let files = read_plans(&kinds::all(), &args.plans)?;
     let tables: Vec<_> = files.iter().map(|file| file.plan.table.clone()).collect();
     let run = Run::start(globals).await?;
     let mut is_confirmed = args.yes || !args.approve.is_empty();
@@ -104,7 +112,9 @@ async fn each_digest(
     let mut previews = Vec::new();
     for file in files {
         controller.stop.check()?;
-        previews.push(preview(&controller.client, Some(&controller.ledger), file).await?);
+        previews.push(
+            preview(&controller.kinds, &controller.client, Some(&controller.ledger), file).await?,
+        );
     }
     if Preview::joint_digest(&previews).as_ref() != given.first() {
         return Ok(given);
@@ -114,9 +124,8 @@ async fn each_digest(
 
 pub async fn resume(globals: &Globals, args: ResumeArgs) -> Result<Exit> {
     let run = Run::start(globals).await?;
-    let was_cut_short = |standing: &Standing| {
-        !standing.state.parse().is_ok_and(Phase::is_at_rest) && standing.halt != Some(Halt::Until)
-    };
+    let was_cut_short =
+        |standing: &Standing| !standing.is_at_rest() && standing.halt != Some(Halt::Until);
     let tables = run.choose(&args.tables, was_cut_short).await?;
     if tables.is_empty() {
         let status = globals.command(&["status"]);

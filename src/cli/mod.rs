@@ -9,6 +9,7 @@ mod editors;
 mod exit;
 mod files;
 pub mod globals;
+#[cfg_attr(not(feature = "lake"), path = "insert_absent.rs")]
 mod insert;
 mod journal;
 mod ledger;
@@ -39,7 +40,7 @@ use tracing_subscriber::prelude::*;
 use self::args::{Cli, Command};
 use self::exit::Exit;
 use self::globals::Globals;
-use crate::engine::Result;
+use crate::error::Result;
 
 /// Log targets that would show tokens, keys or rows. They are off whatever `RUST_LOG` says.
 const SECRET_LOG_TARGETS: [&str; 6] =

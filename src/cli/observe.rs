@@ -9,7 +9,8 @@ use super::run::{Jobs, Run};
 use super::status::{Status, to_the_second};
 use super::terminal::{Terminal, finding_line, tell};
 use crate::controller::{Controller, Observation};
-use crate::engine::{Error, Phase, Result, StreamLife};
+use crate::error::{Error, Result};
+use crate::journal::{Phase, StreamLife};
 use crate::ledger::Standing;
 use crate::warehouse::ObjectName;
 
@@ -24,13 +25,13 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let run = Run::on(globals, Terminal::showing_findings(false)).await?;
-    let is_open =
-        |it: &Standing| !matches!(it.state.parse(), Ok(Phase::Retired | Phase::RolledBack));
+    let is_open = |it: &Standing| {
+        !matches!(Phase::beyond_the_route(&it.state), Some(Phase::Retired | Phase::RolledBack))
+    };
     let mut tables = Vec::new();
     for table in run.choose(&args.tables, is_open).await? {
         let status = Status::read(globals, &run.controller.ledger, &table).await?;
-        let is_harmless =
-            |it: &Status| it.state.parse() != Ok(Phase::Observe) && it.trouble().is_none();
+        let is_harmless = |it: &Status| it.phase != Some(Phase::Observe) && it.trouble().is_none();
         match status.filter(|status| args.tables.is_empty() && is_harmless(status)) {
             Some(Status { state, activity, .. }) => {
                 tell(format!("{table} is in `{state}` ({activity}), and was not sampled"))
@@ -56,17 +57,22 @@ pub async fn observe(
     let status = Status::read(globals, &controller.ledger, table).await?;
     if let Some(trouble) = status.and_then(|status| status.trouble()) {
         let fields = [("healthy".to_owned(), json!(false))].into_iter().collect();
-        return Ok(Ending { fields, ..Err(Error::Refused(trouble)).into() });
+        return Ok(Ending { fields, ..Err(Error::refused(trouble)).into() });
     }
     let observation = controller.observe(table).await?;
     let Observation { sample, window_is_over, failing, .. } = &observation;
     let standing = controller.ledger.migration(table).await?.map(|migration| migration.standing);
 
     let mut lines: Vec<_> = sample.checks.iter().map(finding_line).collect();
-    lines.extend(sample.stream.iter().map(|StreamLife { name, stale_after, days_left }| {
-        let deadline = to_the_second(*stale_after);
-        format!("{days_left} days left before V1's stream {} is stale ({deadline})", name.name)
-    }));
+    lines.extend(sample.stream.iter().map(
+        |StreamLife { name, stale_after, days_left, reader }| {
+            let deadline = to_the_second(*stale_after);
+            format!(
+                "{days_left} days left before {reader}'s stream {} is stale ({deadline})",
+                name.name
+            )
+        },
+    ));
     lines.extend(standing.iter().flat_map(|standing| standing.window_ends).map(|end| {
         let verb = if *window_is_over { "ended" } else { "ends" };
         format!("the observation window {verb} at {}", to_the_second(end))

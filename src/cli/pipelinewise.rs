@@ -10,9 +10,11 @@ use super::globals::Globals;
 use super::run::{Jobs, Run};
 use super::terminal::{Terminal, tell};
 use crate::catalog::{self, Kind, Scope};
+use crate::contract::PlanFile;
 use crate::controller::{ApplyOptions, Controller};
-use crate::engine::{Error, Phase, Result};
-use crate::plan::{Eventual, PlanFile};
+use crate::error::{Error, Result};
+use crate::kinds;
+use crate::kinds::iceberg::plan::Eventual;
 use crate::warehouse::snowflake::{Environment, TargetConfig};
 use crate::warehouse::{Client, Ident, ObjectName};
 
@@ -43,7 +45,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
 }
 
 fn usage(error: impl ToString) -> Error {
-    Error::Usage(error.to_string())
+    Error::usage(error.to_string())
 }
 
 pub async fn connect(
@@ -82,7 +84,8 @@ async fn plan(client: &Client, config: Option<&TargetConfig>, args: &Args) -> Re
         "observe": "0 seconds",
         "accept_loss": "all",
     });
-    Ok(PlanFile::parse("the plan from these flags", &serde_yaml::to_string(&plan).map_err(usage)?)?)
+    Ok(kinds::all()
+        .parse_plan("the plan from these flags", &serde_yaml::to_string(&plan).map_err(usage)?)?)
 }
 
 async fn convert(controller: &Controller, file: &PlanFile) -> Result<()> {
@@ -94,7 +97,7 @@ async fn convert(controller: &Controller, file: &PlanFile) -> Result<()> {
         controller.resume(table).await?;
     }
     let latest = controller.ledger.migration(table).await?;
-    if latest.is_some_and(|it| it.standing.state.parse().is_ok_and(Phase::is_at_rest))
+    if latest.is_some_and(|it| it.standing.is_at_rest())
         && holder().await?.iter().any(|object| object.kind == Kind::IcebergTable)
     {
         tell(format!("{table} is already an Iceberg table"));

@@ -7,9 +7,11 @@ use indicatif::HumanBytes;
 use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{Terminal, grid, print, print_json, tell};
-use crate::controller::{PlannedStep, Preview, preview};
-use crate::engine::Result;
+use crate::controller::{Preview, preview};
+use crate::error::Result;
 use crate::fleet::read_plans;
+use crate::journal::PlannedStep;
+use crate::kinds;
 use crate::ledger::Ledger;
 use crate::survey::Level;
 use crate::warehouse::list;
@@ -22,12 +24,13 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
-    let files = read_plans(&args.plans)?;
+    let kinds = kinds::all();
+    let files = read_plans(&kinds, &args.plans)?;
     let client = globals.client(&Terminal::new()).await?;
     let ledger = Ledger::open_existing(&globals.ledger).await?;
     let mut previews = Vec::new();
     for file in &files {
-        let preview = preview(&client, ledger.as_ref(), file).await?;
+        let preview = preview(&kinds, &client, ledger.as_ref(), file).await?;
         if !globals.json {
             print_verdict(&preview);
         }

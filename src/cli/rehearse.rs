@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{Terminal, print, print_json, tell};
-use crate::engine::Result;
-use crate::plan::PlanFile;
-use crate::rehearse::{Double, Options, Report, Status};
+use crate::error::Result;
+use crate::kinds;
+use crate::rehearse::{Options, Replica, Report, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,14 +19,19 @@ pub struct Args {
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
-    let file = PlanFile::read(&args.plan)?;
+    let file = kinds::all().read_plan(&args.plan)?;
     let terminal = Terminal::new();
     let client = globals.client(&terminal).await?;
     let options = Options::new(terminal.clone(), terminal.stop_on_ctrl_c(client.warehouse()));
     tell(format!("{}: rehearsal", file.plan.table));
     terminal.working("copy the table's definitions and grants");
-    let report =
-        async { Double::of(&client, &file, args.rows).await?.rehearse(options).await }.await;
+    let report = async {
+        Replica::of(kinds::rehearsal_of(&file), &client, &file, args.rows)
+            .await?
+            .rehearse(options)
+            .await
+    }
+    .await;
     terminal.rest();
     let report = report?;
     if globals.json {
@@ -58,7 +63,8 @@ fn print_text(report: &Report) {
             Status::Broken => format!(" ({} of {} failed)", verdict.failed, verdict.checks),
             Status::NotTested => String::new(),
         };
-        print(format!("{:?}  {status:<10}  {}{count}", verdict.id, verdict.promise));
+        let id = format!("{:?}", verdict.id);
+        print(format!("{id:<3}  {status:<10}  {}{count}", verdict.promise));
         verdict.reasons.iter().for_each(|reason| print(format!("{:18}{reason}", "")));
     }
     print("");

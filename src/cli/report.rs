@@ -7,7 +7,8 @@ use super::files::decision_hints;
 use super::globals::Globals;
 use super::status::Status;
 use super::terminal::{print, tell};
-use crate::engine::{CheckId, Error, Phase, Result};
+use crate::error::{Error, Result};
+use crate::journal::{Check, Phase};
 use crate::ledger::Ledger;
 use crate::warehouse::ObjectName;
 
@@ -74,7 +75,8 @@ impl<'a> Report<'a> {
             ending.lines.iter().for_each(print);
         }
         let alarm = status.as_ref().and_then(Status::alarm).filter(|_| ending.error.is_none());
-        let warnings = alarm.into_iter().chain(status.as_ref().and_then(Status::warning));
+        let warnings =
+            alarm.into_iter().chain(status.as_ref().and_then(|status| status.warning.clone()));
         warnings.for_each(|warning| tell(format!("warning: {warning}")));
         if alone || ending.error.is_some() {
             self.next_steps().iter().for_each(tell);
@@ -91,7 +93,7 @@ impl<'a> Report<'a> {
             return vec![format!("next: {}", globals.command(&words))];
         };
         let table = self.table.to_string();
-        let phase = status.state.parse::<Phase>().ok();
+        let phase = status.phase;
         if let Some(way_out) = self.way_without_the_newer_ledger() {
             return vec![
                 "next: use the newer ledger, with --ledger".to_owned(),
@@ -99,19 +101,18 @@ impl<'a> Report<'a> {
             ];
         }
         let (can_roll_back, rollback) =
-            (phase.is_some_and(|it| it <= Phase::Observe), globals.command(&["rollback", &table]));
+            (phase.is_some_and(Phase::is_reversible), globals.command(&["rollback", &table]));
         let is_refused = |line: &str| self.exit() >= Exit::Refused && globals.is_running(line);
         // A rollback that is refused leaves the state as it was, and is still what the operator wants.
         let is_undo_refused = can_roll_back && is_refused(&rollback);
-        let is_a_new_refusal = matches!(&self.ending.error,
-            Some(Error::Refused(reason)) if status.blocked.as_ref() != Some(reason));
+        let is_turned_away = matches!(self.ending.error, Some(Error::Gate(_)));
         let next = match (plan, phase) {
             (Some(plan), Some(Phase::RolledBack)) => {
                 let again = globals.command(&["apply", plan, "--again"]);
                 if is_refused(&again) { globals.command(&["plan", plan]) } else { again }
             }
             // An edited plan was to replace the stored one, with which `resume` would go on.
-            (Some(plan), Some(Phase::Baseline)) if is_a_new_refusal => {
+            (Some(plan), Some(Phase::Baseline)) if is_turned_away => {
                 globals.command(&["plan", plan])
             }
             _ if is_undo_refused => rollback.clone(),
@@ -160,17 +161,18 @@ impl<'a> Report<'a> {
         let unstarted = || json!({ "table": self.table, "state": null });
         let mut report = self.status.as_ref().map_or_else(unstarted, |status| json!(status));
         let error = self.message().map(|message| ("error".to_owned(), json!(message)));
+        let hint = self.ending.error.as_ref().map(|error| ("hint".to_owned(), json!(error.hint())));
         let Ending { fields, next, .. } = self.ending;
         let next = next.map(|next| ("next".to_owned(), json!(next)));
-        for (field, value) in fields.into_iter().chain(error).chain(next) {
+        for (field, value) in fields.into_iter().chain(error).chain(hint).chain(next) {
             report[field] = value;
         }
         report
     }
 }
 
-pub fn waiver_hints(globals: &Globals, table: &str, failed: &[CheckId]) -> Vec<String> {
-    let hint = |check: &CheckId| {
+pub fn waiver_hints(globals: &Globals, table: &str, failed: &[Check]) -> Vec<String> {
+    let hint = |check: &Check| {
         let waive = globals.command(&["waive", table, "--check", &check.to_string()]);
         format!("  or accept it: {waive} --evidence TEXT --risk TEXT")
     };

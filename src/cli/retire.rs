@@ -7,7 +7,8 @@ use super::globals::{Globals, not_blank};
 use super::report::Ending;
 use super::run::{Jobs, Run};
 use crate::controller::Controller;
-use crate::engine::{Phase, Result};
+use crate::error::Result;
+use crate::journal::Phase;
 use crate::record;
 use crate::warehouse::ObjectName;
 
@@ -63,7 +64,7 @@ pub async fn with_final_record(
     let write = async {
         result?;
         let latest = controller.ledger.migration(table).await?;
-        let retired = latest.filter(|it| it.standing.state.parse() == Ok(Phase::Retired));
+        let retired = latest.filter(|it| it.standing.state == Phase::Retired.name());
         let Some(migration) = retired else { return Ok(Ending::default()) };
         let paths = record::write_final(&controller.ledger, &migration).await?;
         let paths: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();

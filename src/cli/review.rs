@@ -1,5 +1,6 @@
 //! `validate` and `waive`.
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 
 use super::exit::Exit;
@@ -8,7 +9,9 @@ use super::report::waiver_hints;
 use super::status::Status;
 use super::terminal::{Terminal, finding_line, print, print_json, tell};
 use crate::controller::Controller;
-use crate::engine::{CheckId, Result, failed};
+use crate::error::Result;
+use crate::journal::{Check, failed};
+use crate::kinds;
 use crate::warehouse::ObjectName;
 
 #[derive(clap::Args)]
@@ -20,14 +23,25 @@ pub struct ValidateArgs {
 pub struct WaiveArgs {
     table: String,
     /// The check whose last finding you accept
-    #[arg(long, value_name = "ID", ignore_case = true)]
-    check: CheckId,
+    #[arg(long, value_name = "ID", ignore_case = true, value_parser = any_check())]
+    check: Check,
     /// What you rely on instead
     #[arg(long, value_name = "TEXT", value_parser = not_blank)]
     evidence: String,
     /// What could still be wrong
     #[arg(long, value_name = "TEXT", value_parser = not_blank)]
     risk: String,
+}
+
+fn any_check() -> impl TypedValueParser<Value = Check> {
+    let checks = kinds::all().checks();
+    PossibleValuesParser::new(checks.iter().map(|check| check.id)).try_map(move |id| {
+        checks
+            .iter()
+            .copied()
+            .find(|check| check.id.eq_ignore_ascii_case(&id))
+            .ok_or("no such check")
+    })
 }
 
 pub async fn validate(globals: &Globals, args: ValidateArgs) -> Result<Exit> {

@@ -12,7 +12,7 @@ use super::globals::{Globals, find_table};
 use super::report::{Ending, Report};
 use super::terminal::{Terminal, print_json, tell};
 use crate::controller::{Controller, require_same_account};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::fleet;
 use crate::ledger::{Migration, Standing};
 use crate::steps::claimed_tables;

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::exit::Exit;
 use super::globals::Globals;
 use super::terminal::{grid, print, print_json};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::sandbox::{Bucket, Sandbox};
 use crate::warehouse::{Ident, ObjectName};
 
@@ -68,7 +68,7 @@ pub async fn run(globals: &Globals, command: Command) -> Result<Exit> {
     let dir = globals
         .sandbox
         .as_ref()
-        .ok_or_else(|| Error::Usage("say which sandbox with --sandbox DIR".to_owned()))?;
+        .ok_or_else(|| Error::usage("say which sandbox with --sandbox DIR"))?;
     match command {
         Command::Sql(args) => {
             let script = args.script()?;
@@ -119,11 +119,12 @@ impl SqlArgs {
             ),
             (None, None) => ("standard input".to_owned(), std::io::stdin().read_to_end(&mut bytes)),
         };
-        read.map_err(|error| Error::Usage(format!("cannot read {origin}: {error}")))?;
+        read.map_err(|error| Error::usage(format!("cannot read {origin}: {error}")))?;
         match encoding_rs::UTF_8.decode(&bytes) {
             (text, _, false) => Ok(text.into_owned()),
             (_, _, true) => {
-                Err(Error::Usage(format!("{origin} is not UTF-8 text; save it as UTF-8")))
+                Err(Error::usage(format!("{origin} is not UTF-8 text"))
+                    .with_hint("save it as UTF-8"))
             }
         }
     }

@@ -2,13 +2,14 @@
 
 use super::globals::Globals;
 use super::terminal::{print, tell};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::sandbox::{Address, Sandbox, Tuning};
 
 /// Serves until Ctrl-C.
 pub async fn run(globals: &Globals, sandbox: &Sandbox, port: u16) -> Result<()> {
     let failed = |error| {
-        Error::Other(format!("cannot serve on port {port}: {error}; choose another with --port"))
+        Error::other(format!("cannot serve on port {port}: {error}"))
+            .with_hint("choose another with --port")
     };
     let (address, server) = sandbox.serve(port, Tuning::default()).await.map_err(failed)?;
     if globals.json {

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::OnceCell;
 
 use super::terminal::Terminal;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::sandbox::Sandbox;
 use crate::warehouse::snowflake::{Connection, Environment, Snowflake};
 use crate::warehouse::{Connections, Warehouse, WarehouseError};
@@ -42,10 +42,10 @@ impl Opener {
     /// A session on the connection `name`, or on the default one.
     pub fn find(&self, name: Option<&str>) -> Result<Arc<dyn Warehouse>> {
         let found = Connection::find(name, &Environment::of_this_process())
-            .map_err(|error| Error::Usage(error.to_string()))?;
+            .map_err(|error| Error::usage(error.to_string()))?;
         let neither =
             "Snowflake has no default connection here; pass --connection NAME or --sandbox DIR";
-        self.start(found.ok_or_else(|| Error::Usage(neither.to_owned()))?)
+        self.start(found.ok_or_else(|| Error::usage(neither))?)
     }
 
     pub fn start(&self, connection: Connection) -> Result<Arc<dyn Warehouse>> {

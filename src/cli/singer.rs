@@ -6,7 +6,7 @@ use super::exit::Exit;
 use super::globals::Globals;
 use super::pipelinewise::connect;
 use super::terminal::{Terminal, tell};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::singer::{Config, Target};
 use crate::warehouse::snowflake::TargetConfig;
 
@@ -19,9 +19,9 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     if globals.json {
-        return Err(Error::Usage("stdout is for the tap's states; leave --json out".to_owned()));
+        return Err(Error::usage("stdout is for the tap's states").with_hint("leave --json out"));
     }
-    let file = TargetConfig::read(&args.config).map_err(|error| Error::Usage(error.to_string()))?;
+    let file = TargetConfig::read(&args.config).map_err(|error| Error::usage(error.to_string()))?;
     let config = Config::new(&args.config.to_string_lossy(), file.keys().clone())?;
     let client = connect(globals, Some(&file), &Terminal::new()).await?;
     if let Some(role) = &config.role {

@@ -1,12 +1,16 @@
 //! `status`, and the line after every stop that says what to run next.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::exit::Exit;
 use super::globals::{Globals, find_table};
 use super::terminal::{grid, print, print_json, tell};
-use crate::engine::{Error, Phase, Result};
+use crate::error::{Error, Result};
+use crate::journal::Phase;
+use crate::kinds;
 use crate::ledger::{Halt, Ledger, Migration, Standing};
 use crate::warehouse::ObjectName;
 
@@ -27,10 +31,15 @@ pub struct Status {
     pub blocked: Option<String>,
     pub activity: &'static str,
     since: DateTime<Utc>,
-    /// From `suspend` until `view`, neither mechanism handles new rows.
-    unflagged_since: Option<DateTime<Utc>>,
-    /// From `suspend` until a conversion is finished, its tasks and pipes stand still.
-    writers_stopped_since: Option<DateTime<Utc>>,
+    /// None if the ledger has a kind or a phase that this version does not know.
+    #[serde(skip)]
+    pub phase: Option<Phase>,
+    /// The field of every kind's status lines, with a time where the line holds.
+    #[serde(flatten)]
+    suspensions: BTreeMap<&'static str, Option<DateTime<Utc>>>,
+    /// The first of the kind's status lines that holds.
+    #[serde(skip)]
+    pub warning: Option<String>,
     /// Since when the migration has had its pipes paused.
     loads_stopped_since: Option<DateTime<Utc>>,
     window_ends: Option<DateTime<Utc>>,
@@ -53,7 +62,9 @@ impl Status {
     fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Self {
         let Migration { table, standing, since, suspended_at, loads_stopped_since, .. } = migration;
         let Standing { kind, state, halt, window_ends, signed_off, warnings } = standing;
-        let (phase, name) = (state.parse::<Phase>().ok(), table.to_string());
+        let (kinds, name) = (kinds::all(), table.to_string());
+        let own_kind = kinds.named(&kind).ok();
+        let phase = own_kind.and_then(|kind| kind.rules.route.phase(&state));
         let (activity, next) = match (phase, &halt) {
             (Some(Phase::Observe), Some(Halt::Unhealthy(_))) => {
                 ("unhealthy", vec!["observe", &name])
@@ -71,12 +82,18 @@ impl Status {
             (_, Some(Halt::Until)) => ("stopped by --until", vec!["resume", &name]),
             (_, Some(Halt::Blocked(_) | Halt::Unhealthy(_))) => ("blocked", vec!["resume", &name]),
         };
-        let suspended_through = |of_kind: &str, last| {
-            let is_within = phase.is_some_and(|phase| (Phase::Suspend..=last).contains(&phase));
-            suspended_at.filter(|_| is_within && kind == of_kind)
-        };
-        let unflagged_since = suspended_through("dedup", Phase::View);
-        let writers_stopped_since = suspended_through("iceberg", Phase::Promote);
+        let line = own_kind.into_iter().flat_map(|kind| kind.status_lines).find(|line| {
+            phase.is_some_and(|phase| line.phases.contains(&phase))
+                && (line.since_field.is_none() || suspended_at.is_some())
+        });
+        let fields =
+            kinds.0.iter().flat_map(|kind| kind.status_lines).filter_map(|line| line.since_field);
+        let mut suspensions: BTreeMap<_, _> = fields.map(|field| (field, None)).collect();
+        suspensions.extend(line.and_then(|line| Some((line.since_field?, suspended_at))));
+        let warning = line.map(|line| {
+            let since = suspended_at.map(to_the_second).unwrap_or_default();
+            line.text.replace("{since}", &since).replace("{table}", &name)
+        });
         let blocked = match halt {
             Some(Halt::Blocked(reason) | Halt::Unhealthy(reason)) => Some(reason),
             _ => None,
@@ -88,8 +105,9 @@ impl Status {
             blocked,
             activity,
             since,
-            unflagged_since,
-            writers_stopped_since,
+            phase,
+            suspensions,
+            warning,
             loads_stopped_since,
             window_ends,
             signed_off,
@@ -106,27 +124,16 @@ impl Status {
 
     /// Why cron should hear of a migration that has not come to rest. None while a run is at it.
     pub fn trouble(&self) -> Option<String> {
-        let Self { table, state, .. } = self;
-        let phase = state.parse::<Phase>().ok();
-        let has_changed_something =
-            phase > Some(Phase::Suspend) || self.alarm().or(self.warning()).is_some();
+        let Self { table, state, phase, .. } = self;
+        let has_changed_something = !matches!(phase, None | Some(Phase::Baseline | Phase::Suspend))
+            || self.loads_stopped_since.is_some()
+            || self.warning.is_some();
         match &self.blocked {
             _ if self.activity == RUNNING || phase.is_some_and(Phase::is_at_rest) => None,
             Some(reason) => Some(format!("{table} is blocked in `{state}`: {reason}")),
             None if has_changed_something => Some(format!("{table} has been left in `{state}`")),
             None => None,
         }
-    }
-
-    pub fn warning(&self) -> Option<String> {
-        let table = &self.table;
-        let is_demoting = self.kind == "iceberg" && self.state.parse() == Ok(Phase::RollingBack);
-        let unflagged = self.unflagged_since.map(to_the_second);
-        let stopped = self.writers_stopped_since.map(to_the_second);
-        (unflagged.map(|since| format!("nobody has flagged new rows of {table} since {since}")))
-            .or(stopped.map(|since| format!("the writers of {table} were stopped at {since}")))
-            .or(is_demoting
-                .then(|| format!("the writers of {table} may be stopped until it is rolled back")))
     }
 }
 
@@ -145,10 +152,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     if let Some(unknown) =
         tables.iter().find(|table| migrations.iter().all(|migration| migration.table != **table))
     {
-        return Err(Error::Usage(format!(
-            "the ledger {} has no migration of {unknown}; check the name and --ledger",
-            globals.ledger.display()
-        )));
+        return Err(Error::no_migration(&globals.ledger, unknown));
     }
     migrations.retain(|migration| tables.is_empty() || tables.contains(&migration.table));
     let statuses: Vec<_> = (migrations.into_iter().zip(ledger.iter().cycle()))
@@ -187,7 +191,7 @@ fn print_text(statuses: &[Status]) {
             .blocked
             .iter()
             .for_each(|reason| print(format!("\n{} is blocked: {reason}", status.table)));
-        status.warning().iter().for_each(|warning| print(format!("\nwarning: {warning}")));
+        status.warning.iter().for_each(|warning| print(format!("\nwarning: {warning}")));
         for warning in &status.warnings {
             print(format!("\nwarning, from the last sample of {}: {warning}", status.table));
         }

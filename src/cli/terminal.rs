@@ -10,7 +10,9 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::exit::Exit;
-use crate::engine::{Error, Finding, Monitor, Progress, Result, StopFlag};
+use crate::engine::{Monitor, Progress, StopFlag};
+use crate::error::{Error, Gate, Result};
+use crate::journal::Finding;
 use crate::warehouse::{ObjectName, Warehouse};
 
 /// Why the first write to stdout that failed did so.
@@ -192,9 +194,7 @@ impl Terminal {
 }
 
 fn not_confirmed(answer: impl Display) -> Error {
-    Error::Refused(format!(
-        "not confirmed, so nothing was changed; type {answer} when asked, or pass --yes"
-    ))
+    Gate::NotConfirmed { answer: answer.to_string() }.into()
 }
 
 impl Monitor for Terminal {

@@ -115,10 +115,11 @@ pub fn same_values(columns: &[Ident], [left, right]: [&str; 2]) -> String {
 }
 
 /// A collation would make different texts equal, and geospatial values can be neither hashed nor grouped.
-fn comparable(Column { name, data_type, .. }: &Column) -> String {
-    match data_type {
-        text if text.contains("COLLATE") => format!("COLLATE({name}, '') AS {name}"),
-        shape if shape.starts_with("GEO") => format!("ST_ASEWKB({name}) AS {name}"),
+fn comparable(column: &Column) -> String {
+    let name = &column.name;
+    match column.parsed_type() {
+        text if text.is_collated => format!("COLLATE({name}, '') AS {name}"),
+        shape if shape.is_geospatial() => format!("ST_ASEWKB({name}) AS {name}"),
         _ => name.to_string(),
     }
 }

@@ -75,7 +75,7 @@ fn match_columns(in_a: Vec<Column>, in_b: &[Column]) -> (Vec<Column>, Vec<String
                 faults.push(format!("{} is {} in A and {} in B", a.name, a.data_type, b.data_type))
             }
             // Either side's collation must be taken off.
-            Some(b) if b.data_type.contains("COLLATE") => shared.push(b.clone()),
+            Some(b) if b.parsed_type().is_collated => shared.push(b.clone()),
             Some(_) => shared.push(a),
         }
     }

@@ -1,18 +1,15 @@
-//! The files that have stopped a run, and the operator's word on each.
-
-use serde_json::json;
+//! The files that have stopped a run, and the operator's decision on each.
 
 use super::Controller;
-use crate::engine::{
-    Error, FILE_DECISIONS, FileDecision, History, Result, UNKNOWN_FILES, UnknownFile,
-};
-use crate::ledger::{Event, NewEntry};
+use crate::engine::{Capture, Replay};
+use crate::error::{Error, Gate, Result};
+use crate::journal::{FILE_DECISIONS, FileDecision, UNKNOWN_FILES, UnknownFile};
 use crate::warehouse::{ObjectName, list};
 
 /// The files that the last run listed, each with the latest decision on it: true to load it.
-pub fn listed_files(history: &History) -> Result<Vec<(UnknownFile, Option<bool>)>> {
+pub fn listed_files(replay: &Replay) -> Result<Vec<(UnknownFile, Option<bool>)>> {
     let (files, decisions): (Vec<UnknownFile>, _) =
-        (history.captured(UNKNOWN_FILES)?.unwrap_or_default(), history.file_decisions()?);
+        (replay.captured(&UNKNOWN_FILES)?.unwrap_or_default(), replay.file_decisions()?);
     let decided = |file: UnknownFile| {
         let decision = decisions.iter().rfind(|decision| decision.file == file);
         (file, decision.map(|decision| decision.load))
@@ -30,10 +27,10 @@ impl Controller {
         load: bool,
         reason: Option<&str>,
     ) -> Result<()> {
-        self.holding(table, "files", async |journal| {
+        self.with_table_locked(table, "files", async |journal| {
             let migration = self.stored(journal).await?;
-            self.seated(journal, &*migration).await?;
-            let listed = listed_files(&journal.history)?;
+            self.runner_as_owner(journal, &*migration).await?;
+            let listed = listed_files(&journal.replay)?;
             let undecided = listed.iter().filter(|(_, decision)| decision.is_none());
             let mut files: Vec<_> =
                 undecided.filter(|_| names.is_empty()).map(|(file, _)| file).collect();
@@ -41,9 +38,7 @@ impl Controller {
                 files.extend(find(&listed, name)?);
             }
             if files.is_empty() {
-                return Err(Error::Refused(format!(
-                    "no file of {table} is waiting for a decision"
-                )));
+                return Err(Gate::NoUndecidedFile(table.clone()).into());
             }
             let summary = format!(
                 "{} files are to be {}: {}",
@@ -52,8 +47,8 @@ impl Controller {
                 reason.unwrap_or("no reason given")
             );
             let decisions = files.into_iter().map(|file| FileDecision { file: file.clone(), load });
-            let detail = json!({ FILE_DECISIONS: decisions.collect::<Vec<_>>() });
-            journal.append(NewEntry { detail, ..journal.entry(Event::Captured, summary) }).await
+            let capture = Capture::new(&FILE_DECISIONS, summary, &decisions.collect())?;
+            journal.append(journal.entry_of_capture(&capture)).await
         })
         .await
     }
@@ -65,13 +60,13 @@ fn find<'a>(listed: &'a [(UnknownFile, Option<bool>)], name: &str) -> Result<Vec
     let found: Vec<_> =
         files.filter(|it| it.file == name || it.file.ends_with(&format!("/{name}"))).collect();
     match found.first() {
-        None => {
-            Err(Error::Usage(format!("{name} is not among the unknown files; see `cutover files`")))
-        }
+        None => Err(Error::usage(format!("{name} is not among the unknown files"))
+            .with_hint("see `cutover files`")),
         Some(first) if found.iter().all(|other| other.file == first.file) => Ok(found),
-        Some(_) => Err(Error::Usage(format!(
-            "{name} could be any of {}; give its whole name",
+        Some(_) => Err(Error::usage(format!(
+            "{name} could be any of {}",
             list(found.iter().map(|it| &it.file))
-        ))),
+        ))
+        .with_hint("give its whole name")),
     }
 }

@@ -2,32 +2,35 @@
 
 mod apply;
 mod files;
-mod kinds;
 mod observe;
 mod preview;
-mod record;
 mod review;
 mod rollback;
+mod stored_plan;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 use chrono::SubsecRound;
+use tracing::instrument;
 
 pub use apply::ApplyOptions;
 pub use files::listed_files;
-pub use kinds::footprint;
 pub use observe::Observation;
-pub use preview::{PlannedStep, Preview, preview};
+pub use preview::{Preview, preview};
 
-use self::record::Record;
-use crate::engine::{Error, Journal, Mismatch, Monitor, Phase, Playbook, Result, Runner, StopFlag};
+use self::stored_plan::StoredPlan;
+use crate::contract::Kinds;
+use crate::engine::{Journal, Monitor, Playbook, Runner, StopFlag};
+use crate::error::{Error, Gate, Mismatch, Result};
+use crate::journal::Phase;
 use crate::ledger::{Event, Ledger};
 use crate::steps::{Claimant, Marker, Stamp};
 use crate::warehouse::{Client, ObjectName};
 
 pub struct Controller {
+    pub kinds: Kinds,
     pub client: Client,
     pub ledger: Ledger,
     pub operator: String,
@@ -41,18 +44,19 @@ pub type Confirm<'a> = &'a (dyn Fn(&ObjectName, &str) -> Result<()> + Sync);
 impl Controller {
     /// Continues from the stored plan, in the direction that the migration was going.
     pub async fn resume(&self, table: &ObjectName) -> Result<()> {
-        self.holding(table, "resume", async |journal| {
+        self.with_table_locked(table, "resume", async |journal| {
             let migration = self.stored(journal).await?;
-            if journal.history.phase == Phase::Observe {
-                return self.seated(journal, &*migration).await?.take_over().await;
+            if journal.replay.phase() == Phase::Observe {
+                return self.runner_as_owner(journal, &*migration).await?.take_over().await;
             }
-            self.carry_on(journal, &*migration, None).await
+            self.resume_run(journal, &*migration, None).await
         })
         .await
     }
 
     /// Runs `work` with the table locked and its latest migration open, and journals a refusal.
-    async fn holding<T>(
+    #[instrument(name = "table", skip_all, fields(name = %table, command = command))]
+    async fn with_table_locked<T>(
         &self,
         table: &ObjectName,
         command: &str,
@@ -69,10 +73,11 @@ impl Controller {
         let lock = self.ledger.lock(table, &holder).await;
         let mut journal = Journal::new(&self.ledger, &self.client, &self.operator, table);
         if let Some(latest) = self.ledger.migration(table).await? {
-            journal.open(latest.id, &latest.standing.kind).await?;
+            journal.open(latest.id, &self.kinds.named(&latest.standing.kind)?.rules).await?;
         }
         let (result, _lock) = match lock {
-            // Boxed, because in a debug build a command's future would fill its callers' stack frames.
+            // Boxed, because in a debug build a command's future would fill its callers' stack
+            // frames.
             Ok(lock) => (Box::pin(work(&mut journal)).await, Some(lock)),
             Err(held) => (Err(held.into()), None),
         };
@@ -85,15 +90,12 @@ impl Controller {
 
     /// The open migration, rebuilt from the plan and baseline in the ledger.
     async fn stored(&self, journal: &Journal<'_>) -> Result<Box<dyn Playbook>> {
-        let Some(id) = journal.migration() else {
+        let Some(id) = journal.migration else {
             Marker::require_none(&self.client, &journal.table).await?;
-            let (ledger, table) = (self.ledger.path().display(), &journal.table);
-            return Err(Error::Usage(format!(
-                "the ledger {ledger} has no migration of {table}; check the name and --ledger"
-            )));
+            return Err(Error::no_migration(self.ledger.path(), &journal.table));
         };
-        let record = Record::read(&journal.history)?;
-        kinds::playbook(&record.plan()?.plan, &record.baseline, Stamp::of(id), self.claimant())
+        let StoredPlan { file, .. } = StoredPlan::read(&self.kinds, &journal.replay)?;
+        file.plan.playbook(&journal.replay.basis()?.baseline, Stamp::of(id), self.claimant())
     }
 
     fn claimant(&self) -> Claimant {
@@ -104,40 +106,37 @@ impl Controller {
         }
     }
 
-    async fn carry_on(
+    /// Runs a migration that has stopped, unless it is at rest or already past `until`.
+    async fn resume_run(
         &self,
         journal: &mut Journal<'_>,
         migration: &dyn Playbook,
         until: Option<Phase>,
     ) -> Result<()> {
-        let phase = journal.history.phase;
-        if phase.is_at_rest() || until.is_some_and(|last| phase > last) {
+        let phase = journal.replay.phase();
+        if phase.is_at_rest() || until.is_some_and(|last| journal.replay.is_past(last)) {
             return Ok(());
         }
-        if phase < journal.history.reached {
-            return Err(Error::Refused(format!(
-                "the ledger that is lost had reached `{}`, and this one lacks what it would take to go \
-                 on from there; roll back",
-                journal.history.reached
-            )));
+        if journal.replay.reached().has_finished(phase) {
+            return Err(Gate::BehindTheLostLedger(journal.replay.reached().phase).into());
         }
-        self.take_seat(migration).await?;
+        self.assume_owner(migration).await?;
         self.runner(journal, migration).resume(until).await
     }
 
     /// A runner that acts as the owner, on a table that no newer ledger holds.
-    async fn seated<'a, 'j>(
+    async fn runner_as_owner<'a, 'j>(
         &'a self,
         journal: &'a mut Journal<'j>,
         migration: &'a dyn Playbook,
     ) -> Result<Runner<'a, 'j>> {
-        self.take_seat(migration).await?;
+        self.assume_owner(migration).await?;
         let runner = self.runner(journal, migration);
         runner.require_claim().await?;
         Ok(runner)
     }
 
-    async fn take_seat(&self, migration: &dyn Playbook) -> Result<()> {
+    async fn assume_owner(&self, migration: &dyn Playbook) -> Result<()> {
         self.client.act_as(&migration.plan().owner).await?;
         Ok(self.client.use_warehouse(&migration.plan().warehouse).await?)
     }
@@ -155,7 +154,8 @@ fn host() -> String {
     whoami::fallible::hostname().unwrap_or_else(|_| "an unknown host".to_owned())
 }
 
-/// Another account may well have objects of the same names, and must not be taken for this one.
+/// Fails if the session's account is not the ledger's. Another account may well have objects of the
+/// same names.
 pub async fn require_same_account(client: &Client, ledger: &Ledger) -> Result<()> {
     match ledger.account().await?.filter(|account| *account != client.login.account) {
         None => Ok(()),

@@ -4,11 +4,13 @@ use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::record::Record;
-use super::{kinds, require_same_account};
-use crate::engine::{Journal, Phase, Playbook, Result, Summary};
+use super::require_same_account;
+use super::stored_plan::StoredPlan;
+use crate::contract::{Kinds, PlanFile};
+use crate::engine::{Playbook, Replay, Summary};
+use crate::error::Result;
+use crate::journal::{Phase, PlannedStep, Reach, Route};
 use crate::ledger::Ledger;
-use crate::plan::{Plan, PlanFile};
 use crate::steps::{Claimant, Stamp};
 use crate::survey::{Assessment, Level, Note, Opening};
 use crate::warehouse::{Client, ObjectName, list};
@@ -33,15 +35,8 @@ pub struct Work {
     pub forward: Vec<PlannedStep>,
     pub rollback: Vec<PlannedStep>,
     pub retirement: Vec<PlannedStep>,
-    /// Of the SQL above and of the table's definitions and grants.
+    /// A hash of the SQL above and of the table's definitions and grants.
     pub digest: String,
-}
-
-#[derive(Serialize)]
-pub struct PlannedStep {
-    pub phase: Phase,
-    pub step: String,
-    pub sql: Vec<String>,
 }
 
 impl Preview {
@@ -59,15 +54,20 @@ impl Preview {
 }
 
 /// Changes neither the warehouse nor the ledger.
-pub async fn preview(client: &Client, ledger: Option<&Ledger>, file: &PlanFile) -> Result<Preview> {
+pub async fn preview(
+    kinds: &Kinds,
+    client: &Client,
+    ledger: Option<&Ledger>,
+    file: &PlanFile,
+) -> Result<Preview> {
     let table = file.plan.table.clone();
     let blank =
         Preview { table, state: None, preconditions: Vec::new(), instead: None, work: None };
-    if let Some((phase, record)) = started(client, ledger, file).await? {
-        let work = Some(Work::of(&file.plan, &record.baseline)?);
-        return Ok(Preview { state: Some(phase), work, ..blank });
+    if let Some(replay) = started(kinds, client, ledger, file).await? {
+        let work = Some(Work::of(file, &replay.basis()?.baseline)?);
+        return Ok(Preview { state: Some(replay.phase()), work, ..blank });
     }
-    let opening = kinds::opening(client, &file.plan).await?;
+    let opening = file.plan.opening(client).await?;
     let instead = match &opening {
         Opening { repairs, verdict, .. } if repairs.is_empty() => verdict.clone(),
         Opening { repairs, .. } => Some(format!(
@@ -79,37 +79,40 @@ pub async fn preview(client: &Client, ledger: Option<&Ledger>, file: &PlanFile) 
     if instead.is_some() {
         return Ok(Preview { instead, ..blank });
     }
-    let Assessment { notes, baseline } = kinds::assess(client, &file.plan, &opening).await?;
-    let work = baseline.map(|baseline| Work::of(&file.plan, &baseline)).transpose()?;
+    let Assessment { notes, baseline } = file.plan.assess(client, &opening).await?;
+    let work = baseline.map(|baseline| Work::of(file, &baseline)).transpose()?;
     Ok(Preview { preconditions: notes, work, ..blank })
 }
 
 /// The migration that this plan has started, unless the table is free for another.
 async fn started(
+    kinds: &Kinds,
     client: &Client,
     ledger: Option<&Ledger>,
     file: &PlanFile,
-) -> Result<Option<(Phase, Record)>> {
+) -> Result<Option<Replay>> {
     let Some(ledger) = ledger else { return Ok(None) };
     require_same_account(client, ledger).await?;
     let Some(latest) = ledger.migration(&file.plan.table).await? else { return Ok(None) };
-    let history = Journal::history(ledger, latest.id).await?;
-    let record = Record::read(&history)?;
-    if record.makes_way_for(file, &history, false)? {
+    let replay =
+        Replay::read(ledger, latest.id, &kinds.named(&latest.standing.kind)?.rules).await?;
+    let stored = StoredPlan::read(kinds, &replay)?;
+    if stored.makes_way_for(file, false) {
         return Ok(None);
     }
-    record.require_same_plan(file)?;
-    Ok(Some((history.phase, record)))
+    stored.require_the_same(file)?;
+    Ok(Some(replay))
 }
 
 impl Work {
-    /// The same whoever asks and whenever, while the definitions and grants are the same.
-    pub(super) fn of(plan: &Plan, baseline: &Value) -> Result<Self> {
+    /// The result depends on the definitions and grants, and not on who asks or when.
+    pub(super) fn of(file: &PlanFile, baseline: &Value) -> Result<Self> {
+        let route = &file.kind.rules.route;
         let playbook =
-            kinds::playbook(plan, baseline, Stamp::placeholder(), Claimant::placeholder())?;
-        let forward = planned(&*playbook, &playbook.route().phases());
-        let rollback = planned(&*playbook, &[Phase::RollingBack]);
-        let retirement = planned(&*playbook, &[Phase::Retiring]);
+            file.plan.playbook(baseline, Stamp::placeholder(), Claimant::placeholder())?;
+        let [forward, rollback, retirement] =
+            [route.phases, &[Phase::RollingBack], &[Phase::Retiring]]
+                .map(|phases| planned(&*playbook, route, phases));
         let summary = playbook.summary();
         let approved = serde_json::to_vec(&(&forward, &rollback, &retirement, &summary.shape))?;
         Ok(Self {
@@ -124,10 +127,18 @@ impl Work {
 }
 
 /// The steps of these phases that have SQL to show.
-pub(super) fn planned(playbook: &dyn Playbook, phases: &[Phase]) -> Vec<PlannedStep> {
+pub(super) fn planned(
+    playbook: &dyn Playbook,
+    route: &'static Route,
+    phases: &[Phase],
+) -> Vec<PlannedStep> {
     let of_phase = |&phase: &Phase| {
-        let steps = playbook.steps(phase, Phase::Observe).into_iter();
-        steps.map(move |step| PlannedStep { phase, step: step.name(), sql: step.preview() })
+        let steps = playbook.steps(phase, Reach { route, phase: Phase::Observe }).into_iter();
+        steps.map(move |step| PlannedStep {
+            phase: phase.to_string(),
+            step: step.name().to_string(),
+            sql: step.preview(),
+        })
     };
     phases.iter().flat_map(of_phase).filter(|step| !step.sql.is_empty()).collect()
 }

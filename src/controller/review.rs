@@ -1,29 +1,30 @@
 //! Running the checks on demand, and waiving one.
 
 use super::Controller;
-use crate::engine::{CheckId, Context, Error, Finding, Phase, Progress, Result, Status, Waiver};
-use crate::ledger::{Event, NewEntry};
+use crate::engine::{Context, Progress};
+use crate::error::{Gate, Result};
+use crate::journal::{Check, Finding, Phase, Status, Waiver, Waiving};
 use crate::warehouse::{ObjectName, list};
 
 impl Controller {
     /// Changes nothing in the warehouse and moves no phase on. Failed checks are in the result.
     pub async fn validate(&self, table: &ObjectName) -> Result<Vec<Finding>> {
-        self.holding(table, "validate", async |journal| {
+        self.with_table_locked(table, "validate", async |journal| {
             let migration = self.stored(journal).await?;
-            let phase = journal.history.phase;
-            let checks = migration.checks(phase).ok_or_else(|| {
-                Error::Refused(format!(
-                    "{table} is in `{phase}`, and the checks need both the old objects and the new"
-                ))
-            })?;
-            let findings = self.seated(journal, &*migration).await?.examine(&*checks).await?;
-            let cx = Context { client: &self.client, history: &journal.history };
+            let phase = journal.replay.phase();
+            let checks = migration
+                .checks(phase)
+                .ok_or_else(|| Gate::NothingToCheck(table.clone(), phase))?;
+            let findings =
+                self.runner_as_owner(journal, &*migration).await?.examine(&*checks).await?;
+            let cx = Context { client: &self.client, replay: &journal.replay };
             for warning in migration.warnings(cx).await? {
                 self.monitor.report(table, Progress::Warning(&warning));
             }
-            // In any other phase the standing belongs to the run that stopped there.
+            // Only `observe` gets a new standing. Other phases keep the one from the run that
+            // stopped there.
             if phase == Phase::Observe {
-                journal.restate("validated").await?;
+                journal.record_standing("validated").await?;
             }
             Ok(findings)
         })
@@ -34,46 +35,34 @@ impl Controller {
     pub async fn waive(
         &self,
         table: &ObjectName,
-        check: CheckId,
+        check: Check,
         evidence: &str,
         risk: &str,
     ) -> Result<Waiver> {
-        self.holding(table, "waive", async |journal| {
+        self.with_table_locked(table, "waive", async |journal| {
             let migration = self.stored(journal).await?;
-            let phase = journal.history.phase;
-            let refuse = |reason: String| Err(Error::Refused(reason));
+            let phase = journal.replay.phase();
             if !check.can_be_waived() {
-                return refuse(format!("`{check}` cannot be waived; mend the fault, or roll back"));
+                return Err(Gate::CannotBeWaived(check).into());
             }
             if matches!(phase, Phase::Retired | Phase::RolledBack) {
-                return refuse(format!("{table} is in `{phase}`, where no check runs"));
+                return Err(Gate::NoCheckRuns(table.clone(), phase).into());
             }
-            self.seated(journal, &*migration).await?;
-            let seen: Vec<_> = journal.history.faults_for_a_waiver_of(check).collect();
-            let waiver = Waiver {
-                check,
-                operator: self.operator.clone(),
-                evidence: evidence.to_owned(),
-                risk: risk.to_owned(),
-                covers: seen.iter().flat_map(|finding| finding.faults.clone()).collect(),
-            };
-            let seen = match journal.history.finding(check).map(|finding| finding.status) {
+            self.runner_as_owner(journal, &*migration).await?;
+            let seen: Vec<_> = journal.replay.faults_for_a_waiver_of(check).collect();
+            let waiver = Waiver::new(check, &seen, &self.operator, evidence, risk);
+            let seen = match journal.replay.finding(check).map(|finding| finding.status) {
                 _ if !seen.is_empty() => list(seen.iter().map(|finding| &finding.detail)),
-                // Scripts waive it unseen, since some tables have always needed that.
-                Some(Status::Passed) if check == CheckId::Oracle => return Ok(waiver),
+                Some(Status::Passed) if check.waiving == Waiving::OnceItHasRun => {
+                    return Ok(waiver);
+                }
                 None | Some(Status::NotApplicable) if check.can_be_skipped() => {
                     "it will not be run".to_owned()
                 }
-                _ => {
-                    return refuse(format!(
-                        "`{check}` has not failed, and a waiver covers only a finding that you \
-                         have seen"
-                    ));
-                }
+                _ => return Err(Gate::HasNotFailed(check).into()),
             };
             let summary = format!("waived {check} ({seen}). Evidence: {evidence}. Risk: {risk}");
-            let detail = serde_json::to_value(&waiver)?;
-            let entry = NewEntry { detail, ..journal.entry(Event::Waiver, summary) };
+            let entry = journal.entry_of(&waiver, summary);
             match phase {
                 Phase::Observe => journal.append_and_restate(entry).await?,
                 _ => journal.append(entry).await?,

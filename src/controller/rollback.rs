@@ -1,10 +1,10 @@
 //! Undoing a migration, and going on from an older ledger when the newer one is lost.
 
-use serde_json::json;
-
 use super::{Confirm, Controller};
-use crate::engine::{Error, LOST_LEDGER, Phase, Result, Signal};
-use crate::ledger::{Event, NewEntry};
+use crate::engine::Capture;
+use crate::error::{Error, Gate, Result};
+use crate::journal::{LOST_LEDGER, Phase, Signal};
+use crate::ledger::NewEntry;
 use crate::warehouse::ObjectName;
 
 impl Controller {
@@ -14,25 +14,22 @@ impl Controller {
         reason: Option<&str>,
         confirm: Confirm<'_>,
     ) -> Result<()> {
-        self.holding(table, "rollback", async |journal| {
+        self.with_table_locked(table, "rollback", async |journal| {
             let migration = self.stored(journal).await?;
-            let phase = journal.history.phase;
+            let phase = journal.replay.phase();
             let question = format!("This rolls {table} back from `{phase}`.");
             match phase {
                 Phase::RolledBack => return Ok(()),
                 Phase::Retiring | Phase::Retired => {
-                    return Err(Error::Refused(format!(
-                        "{table} is {phase}, and retirement drops what a rollback needs; the journal's \
-                         first entry has the old definitions"
-                    )));
+                    return Err(Gate::PastReturn(table.clone(), phase).into());
                 }
                 Phase::RollingBack => {
                     confirm(table, &question)?;
-                    return self.carry_on(journal, &*migration, None).await;
+                    return self.resume_run(journal, &*migration, None).await;
                 }
                 _ => {}
             }
-            let mut runner = self.seated(journal, &*migration).await?;
+            let mut runner = self.runner_as_owner(journal, &*migration).await?;
             runner.clear_the_way_back().await?;
             self.stop.check()?;
             confirm(table, &question)?;
@@ -43,12 +40,14 @@ impl Controller {
         .await
     }
 
-    /// Journals the operator's word that the ledger which the marker names is lost, so that this one
-    /// may roll the table back or finish its retirement. Does nothing if this one is up to date.
+    /// Journals the operator's word that the ledger which the marker names is lost, so that this
+    /// one may roll the table back or finish its retirement. Does nothing if this one is up to
+    /// date.
     pub async fn give_up_the_newer_ledger(&self, table: &ObjectName) -> Result<()> {
-        self.holding(table, "takeover", async |journal| {
+        self.with_table_locked(table, "takeover", async |journal| {
             let migration = self.stored(journal).await?;
-            let Err(Error::OutOfDate { newer, .. }) = self.seated(journal, &*migration).await
+            let Err(Error::OutOfDate { newer, .. }) =
+                self.runner_as_owner(journal, &*migration).await
             else {
                 return Ok(());
             };
@@ -56,11 +55,10 @@ impl Controller {
                 "{} took over from a newer ledger that is lost, which had reached `{}`",
                 self.operator, newer.reached
             );
-            let phase = if newer.is_retiring { Phase::Retiring } else { journal.history.phase };
-            let (detail, standing) = (json!({ LOST_LEDGER: newer }), journal.standing(phase, None));
-            journal
-                .append(NewEntry { detail, standing, ..journal.entry(Event::Takeover, summary) })
-                .await
+            let phase = if newer.is_retiring { Phase::Retiring } else { journal.replay.phase() };
+            let takeover = Capture::new(&LOST_LEDGER, summary, &*newer)?.into_takeover();
+            let standing = journal.standing(phase, None);
+            journal.append(NewEntry { standing, ..journal.entry_of_capture(&takeover) }).await
         })
         .await
     }

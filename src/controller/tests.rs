@@ -5,21 +5,24 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use async_trait::async_trait;
 use rstest::rstest;
 
-use crate::engine::{Capture, Context, Probe, Result, Step};
+use crate::engine::{Capture, Context, Probe, Step};
+use crate::error::Result;
+use crate::journal::{StepName, named};
 use crate::tests::world::World;
 
-/// Finds something new at every look.
+/// Captures a new value at every probe, so that it is never done.
 struct Restless(AtomicU32);
 
 #[async_trait]
 impl Step for Restless {
-    fn name(&self) -> String {
-        "count".to_owned()
+    fn name(&self) -> StepName {
+        named!("count", "count")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let looks = self.0.fetch_add(1, Ordering::Relaxed);
-        Ok(Capture::new("looks", "one more".to_owned(), &looks)?.unless_known(cx.history))
+        Ok(Capture::new(&named!("looks", "looks"), "one more".to_owned(), &looks)?
+            .unless_known(cx.replay))
     }
 }
 
@@ -38,7 +41,7 @@ async fn a_step_that_never_settles_is_stopped(
         controller.stop.raise();
     }
     let step = Restless(AtomicU32::new(0));
-    let result = controller.holding(world.table(), "resume", async |journal| {
+    let result = controller.with_table_locked(world.table(), "resume", async |journal| {
         let migration = controller.stored(journal).await?;
         controller.runner(journal, &*migration).perform(&step).await
     });

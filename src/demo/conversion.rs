@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::Serialize;
 
 use super::{Estate, write_plan};
-use crate::engine::Result;
-use crate::plan::PlanFile;
+use crate::contract::PlanFile;
+use crate::error::Result;
 
 const TABLE: &str = include_str!("../../plans/estate/customers.sql");
 const PLAN: &str = include_str!("../../plans/customers.yaml");

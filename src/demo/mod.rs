@@ -10,8 +10,10 @@ use serde::Serialize;
 
 pub use self::conversion::Customers;
 use self::exports::Exports;
-use crate::engine::{Error, Monitor, Progress, Result};
-use crate::plan::PlanFile;
+use crate::contract::PlanFile;
+use crate::engine::{Monitor, Progress};
+use crate::error::{Error, Result};
+use crate::kinds;
 use crate::sandbox::{Sandbox, Session};
 use crate::warehouse::{Ident, ObjectName};
 
@@ -97,11 +99,11 @@ fn write_plan(path: &Path, text: &str) -> Result<PlanFile> {
     // Its first line points editors at a schema that is not in this folder.
     let (_, plan) = text.split_once('\n').unwrap_or_default();
     std::fs::write(path, plan).map_err(cannot_write)?;
-    Ok(PlanFile::read(path)?)
+    Ok(kinds::all().read_plan(path)?)
 }
 
 fn cannot_write(error: std::io::Error) -> Error {
-    Error::Other(format!("cannot write the demo's files: {error}"))
+    Error::other(format!("cannot write the demo's files: {error}"))
 }
 
 /// Stages a file after every step that does something, and passes the progress on.

@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-use super::schema::{PLAN_SCHEMA, SCHEMA_FILE};
-use crate::engine::{Error, Result};
-use crate::plan::PlanFile;
+use crate::contract::{Kinds, SCHEMA_FILE};
+use crate::error::{Error, Result};
 use crate::warehouse::ObjectName;
 
 const MAX_STEM: usize = 120;
 
 pub struct Folder {
     dir: PathBuf,
+    plan_schema: String,
     /// The plans that were there already, under any name.
     planned: BTreeMap<ObjectName, PathBuf>,
 }
 
 impl Folder {
     /// It need not exist yet.
-    pub fn at(dir: &Path) -> Result<Self> {
+    pub fn at(dir: &Path, kinds: &Kinds) -> Result<Self> {
         let entries = match fs::read_dir(dir) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             entries => Some(entries.map_err(|error| unusable(dir, &error))?),
@@ -32,9 +32,9 @@ impl Folder {
             path.is_file() && path.extension().is_some_and(|end| end == "yaml" || end == "yml")
         };
         let with_table =
-            |path: PathBuf| Some((PlanFile::read(&path).ok()?.plan.table.clone(), path));
+            |path: PathBuf| Some((kinds.read_plan(&path).ok()?.plan.table.clone(), path));
         let planned = paths.filter(is_yaml).filter_map(with_table).collect();
-        Ok(Self { dir: dir.to_owned(), planned })
+        Ok(Self { dir: dir.to_owned(), plan_schema: kinds.plan_schema(), planned })
     }
 
     /// The table's plan, or whatever has the name that its draft would get.
@@ -47,7 +47,7 @@ impl Folder {
     pub fn save(&self, table: &ObjectName, text: &str) -> Result<PathBuf> {
         fs::create_dir_all(&self.dir).map_err(|error| unusable(&self.dir, &error))?;
         let (schema, plan) = (self.dir.join(SCHEMA_FILE), self.dir.join(file_name(table)));
-        match create(&schema, PLAN_SCHEMA) {
+        match create(&schema, &self.plan_schema) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             created => created.map_err(|error| unusable(&schema, &error))?,
         }
@@ -63,7 +63,8 @@ fn create(path: &Path, text: &str) -> io::Result<()> {
 
 fn unusable(path: &Path, error: &io::Error) -> Error {
     let path = path.display();
-    Error::Other(format!("cannot write to {path}: {error}; choose another folder with --out"))
+    Error::other(format!("cannot write to {path}: {error}"))
+        .with_hint("choose another folder with --out")
 }
 
 /// Always in lower case, so that names differ on every file system. Where that would lose

@@ -1,28 +1,68 @@
-//! Finds a schema's V1 tables and drafts their plans. It changes nothing in the warehouse.
+//! Drafts plans for a schema's tables, by asking each kind in turn. It changes nothing in the warehouse.
 
-mod advice;
-mod draft;
 mod folder;
 mod inventory;
-mod order;
-mod profile;
-mod schedule;
-mod schema;
+pub mod schedule;
+mod yaml;
 
 use std::path::PathBuf;
 
+use async_trait::async_trait;
 use serde::Serialize;
+use serde_json::Value;
 
 pub use self::folder::Folder;
-use self::inventory::Inventory;
-pub use self::inventory::SchemaName;
-pub use self::profile::Profile;
-pub use self::schema::PLAN_SCHEMA;
+pub use self::inventory::{Inventory, SchemaName};
+pub use self::yaml::{Yaml, scalar, sequence};
 use crate::catalog::Object;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
+use crate::steps::Marker;
+use crate::survey::{Level, Note};
 use crate::warehouse::{Client, Ident, ObjectName, WarehouseError};
 
+/// What a kind of migration supplies so that `discover` drafts its plans.
+#[async_trait(?Send)]
+pub trait Drafter: Sync {
+    /// Whether a finished migration of this kind has left its objects beside `table`.
+    fn has_migrated(&self, inventory: &Inventory, table: &ObjectName) -> bool;
+
+    /// Refuses, with the reason, a table that is not for this kind. `source` holds its rows.
+    async fn draft(
+        &self,
+        client: &Client,
+        search: &Search,
+        inventory: &Inventory,
+        table: &ObjectName,
+        source: &Object,
+    ) -> Result<Draft>;
+}
+
+#[derive(Serialize)]
+pub struct Draft {
+    /// The plan, as YAML.
+    #[serde(skip)]
+    pub text: String,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// What the plan migrates the table to.
+    pub mechanism: &'static str,
+    /// An object with the kind's further fields for `--json`.
+    #[serde(flatten)]
+    pub particulars: Value,
+    /// What `plan` would refuse, then what the operator should check.
+    pub notes: Vec<Note>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Figures {
+    pub rows: u64,
+    pub bytes: u64,
+    /// The share of rows that another of their key supersedes. None if it was not measured.
+    pub duplicate_percent: Option<f64>,
+}
+
 pub struct Search {
+    pub drafters: Vec<&'static dyn Drafter>,
     pub schema: SchemaName,
     pub folder: Folder,
     /// Who answers for the cutovers.
@@ -46,7 +86,7 @@ pub enum Outcome {
         /// Whether `plan` accepts it as it stands.
         ready: bool,
         #[serde(flatten)]
-        profile: Box<Profile>,
+        draft: Box<Draft>,
     },
     /// The folder has the table's plan already, or another file under that plan's name.
     Kept {
@@ -72,7 +112,7 @@ pub async fn discover(
         reading(&table);
         let outcome = match draft_plan(client, search, &inventory, &table, source).await {
             Ok(outcome) => outcome,
-            Err(Error::Refused(reason)) => Outcome::PassedOver { reason },
+            Err(Error::Refused(reason)) => Outcome::PassedOver { reason: reason.to_string() },
             Err(error @ Error::Warehouse(WarehouseError::Sql(_))) => {
                 Outcome::Failed { reason: error.without_values() }
             }
@@ -92,12 +132,26 @@ async fn draft_plan(
     table: &ObjectName,
     source: &Object,
 ) -> Result<Outcome> {
-    inventory.require_unmigrated(table)?;
+    if inventory.is_a_migrations(&Marker::name(table)) {
+        return Err(Error::refused("its migration is under way"));
+    }
+    if search.drafters.iter().any(|drafter| drafter.has_migrated(inventory, table)) {
+        return Err(Error::refused("it is already migrated"));
+    }
     if let Some(file) = search.folder.existing(table) {
         return Ok(Outcome::Kept { file });
     }
-    let suspect = client.with_every_role(inventory.suspect(client, table, source)).await??;
-    let profile = Profile::read(client, search, inventory, &suspect).await?;
-    let file = search.folder.save(table, &draft::write(&profile))?;
-    Ok(Outcome::Drafted { file, ready: profile.is_ready(), profile: profile.into() })
+    let mut reasons = Vec::new();
+    for drafter in &search.drafters {
+        match drafter.draft(client, search, inventory, table, source).await {
+            Ok(draft) => {
+                let file = search.folder.save(table, &draft.text)?;
+                let ready = draft.notes.iter().all(|note| note.level != Level::Refusal);
+                return Ok(Outcome::Drafted { file, ready, draft: draft.into() });
+            }
+            Err(Error::Refused(reason)) => reasons.push(reason.to_string()),
+            Err(error) => return Err(error),
+        }
+    }
+    Err(Error::refused(reasons.join("; ")))
 }

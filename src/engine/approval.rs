@@ -1,25 +1,18 @@
-//! Holding a run to the SQL that a reviewer saw.
+//! Restricting a run to the SQL that a reviewer saw.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Error, History, Phase, Result, Step};
+use super::{Replay, Step};
+use crate::error::{Error, Result};
 
-/// The key of the approved digest in the journal. It is null where the operator vouches for the run.
-pub const APPROVAL: &str = "approval";
-
-impl History {
-    pub fn approval(&self) -> Result<Option<String>> {
-        Ok(self.captured(APPROVAL)?.flatten())
-    }
-}
-
-/// An approval binds the forward phases only: a rollback must never wait for a reviewer.
-pub fn require_approved(history: &History, step: &dyn Step, sql: &str) -> Result<()> {
-    if history.phase >= Phase::Observe
+/// Fails if the run is held to an approval that does not cover `sql`. This applies to the forward
+/// phases only, since a rollback must never wait for a reviewer.
+pub fn require_approved(replay: &Replay, step: &dyn Step, sql: &str) -> Result<()> {
+    if !replay.phase().is_on_the_route()
         || !step.needs_approval()
-        || history.approval()?.is_none()
+        || replay.approval.is_none()
         || step.preview().iter().any(|shown| fills_in(shown, sql))
     {
         return Ok(());
@@ -28,10 +21,8 @@ pub fn require_approved(history: &History, step: &dyn Step, sql: &str) -> Result
 }
 
 pub fn unapproved(change: &str) -> Error {
-    Error::Refused(format!(
-        "definitions or grants have changed since the approval: {change}. Undo that change, or \
-         go on without an approval by `apply --yes`"
-    ))
+    Error::refused(format!("definitions or grants have changed since the approval: {change}"))
+        .with_hint("Undo that change, or go on without an approval by `apply --yes`")
 }
 
 /// Whether `sql` is `shown`, with any values in place of its `<placeholders>`.

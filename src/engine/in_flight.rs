@@ -1,16 +1,19 @@
-//! Statements that a dead or disconnected run left running. Until they end, no probe can be trusted.
+//! Statements that a dead or disconnected run left running. Until they end, no probe can be
+//! trusted.
 
 use std::collections::HashSet;
 
 use uuid::Uuid;
 
-use super::{Phase, Result, Runner};
+use super::Runner;
+use crate::error::Result;
+use crate::journal::{Phase, StepName, named};
 use crate::ledger::{Event, NewEntry};
 use crate::warehouse::{Client, Ident, literal};
 
 /// Snowflake keeps 2,000 characters of a tag.
 const STEP_CHARS_IN_TAG: usize = 1000;
-const STEP: &str = "look for statements still running";
+const STEP: StepName = named!("outlast_statements", "look for statements still running");
 
 /// The `QUERY_TAG` of a step's statements.
 pub fn tag(migration: Uuid, phase: Phase, step: &str) -> String {
@@ -27,7 +30,8 @@ async fn running(
     user: &str,
     migration: Uuid,
 ) -> Result<Vec<(String, String)>> {
-    // The limit applies before WHERE. A range with no end leaves little but running statements.
+    // The limit applies before WHERE. Giving the range no end makes it return mostly running
+    // statements.
     let sql = format!(
         "SELECT QUERY_ID, QUERY_TAG FROM TABLE({database}.INFORMATION_SCHEMA.QUERY_HISTORY_BY_USER(USER_NAME => {}, \
          END_TIME_RANGE_START => DATEADD(SECOND, -1, CURRENT_TIMESTAMP()), RESULT_LIMIT => 10000)) \
@@ -44,14 +48,15 @@ async fn running(
 }
 
 impl Runner<'_, '_> {
-    /// Waits for the change in doubt. A rollback cancels it, unless it is the rollback's own.
-    pub(super) async fn outlast_running_statements(&mut self) -> Result<()> {
+    /// Waits for the statement of the open intent. A rollback cancels it, unless it is the
+    /// rollback's own.
+    pub(super) async fn wait_for_running_statements(&mut self) -> Result<()> {
         let client = self.journal.client;
-        let migration = self.journal.migration().unwrap_or_default();
+        let migration = self.journal.migration.unwrap_or_default();
         let user = self
             .journal
-            .history
-            .in_doubt
+            .replay
+            .open_intent
             .as_ref()
             .map_or(&client.login.user, |intent| &intent.user)
             .clone();
@@ -61,23 +66,25 @@ impl Runner<'_, '_> {
             let running = running(client, &self.journal.table.database, &user, migration).await?;
             let Some((first, _)) = running.first() else { return Ok(()) };
             for (id, tag) in &running {
-                if self.journal.history.phase == Phase::RollingBack
+                if self.journal.replay.phase() == Phase::RollingBack
                     && !tag.starts_with(&own_prefix)
                     && cancelled.insert(id.clone())
                 {
                     let sql = format!("SELECT SYSTEM$CANCEL_QUERY({})", literal(id));
-                    let entry = self.journal.step_entry(
-                        STEP,
-                        Event::Waited,
-                        &format!("cancelling query {id}, which is still running"),
-                    );
+                    let entry = self
+                        .journal
+                        .entry(
+                            Event::Waited,
+                            format!("cancelling query {id}, which is still running"),
+                        )
+                        .in_step(&STEP);
                     self.journal.append(NewEntry { sql: Some(sql.clone()), ..entry }).await?;
                     client.read(&sql).await?;
                 }
             }
             // No limit: the first build of a big table takes hours.
             self.wait(
-                STEP,
+                &STEP,
                 &format!("waiting for query {first}, which is still running"),
                 &mut since,
             )

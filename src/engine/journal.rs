@@ -1,12 +1,13 @@
-//! One table's entries in the ledger, each signed with who acted.
+//! Appends one table's entries to the ledger, each signed with who acted.
 
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::history::MILESTONE;
-use super::{Capture, Error, History, Phase, Result};
-use crate::ledger::{Actor, Event, Filter, Halt, Ledger, NewEntry, Standing};
+use super::{Capture, Replay};
+use crate::error::Result;
+use crate::journal::{Detail, Outcome, OutcomeResult, Phase, Rules, StepName, failure_of};
+use crate::ledger::{Actor, Event, Halt, Ledger, NewEntry, Standing};
 use crate::warehouse::{Client, ObjectName, WarehouseError};
 
 pub struct Journal<'a> {
@@ -15,9 +16,15 @@ pub struct Journal<'a> {
     operator: &'a str,
     pub table: ObjectName,
     /// None until a migration starts: a refusal to start one belongs to the table alone.
-    migration: Option<(Uuid, String)>,
-    pub history: History,
+    pub migration: Option<Uuid>,
+    pub replay: Replay,
     last_event: Option<Event>,
+}
+
+impl NewEntry {
+    pub fn in_step(self, step: &StepName) -> Self {
+        Self { step: Some(step.to_string()), step_id: Some(step.id.clone()), ..self }
+    }
 }
 
 impl<'a> Journal<'a> {
@@ -33,31 +40,21 @@ impl<'a> Journal<'a> {
             operator,
             table: table.clone(),
             migration: None,
-            history: History::default(),
+            replay: Replay::default(),
             last_event: None,
         }
     }
 
-    /// Turns to the migration `id`, of the given kind, and reads what is recorded of it.
-    pub async fn open(&mut self, id: Uuid, kind: &str) -> Result<()> {
-        self.migration = Some((id, kind.to_owned()));
-        self.history = Self::history(self.ledger, id).await?;
+    /// Turns to the migration `id`, and replays what is recorded of it.
+    pub async fn open(&mut self, id: Uuid, rules: &'static Rules) -> Result<()> {
+        self.migration = Some(id);
+        self.replay = Replay::read(self.ledger, id, rules).await?;
         for earlier in self.ledger.migration_ids(&self.table).await? {
             if earlier != id {
-                self.history.inherit(Self::history(self.ledger, earlier).await?);
+                self.replay.inherit(self.ledger, earlier).await?;
             }
         }
         Ok(())
-    }
-
-    pub async fn history(ledger: &Ledger, migration: Uuid) -> Result<History> {
-        let mut history = History::default();
-        for entry in
-            ledger.entries(&Filter { migration: Some(migration), ..Filter::default() }).await?
-        {
-            history.absorb(&entry)?;
-        }
-        Ok(history)
     }
 
     /// Whether this run's last entry says why it ended.
@@ -65,19 +62,16 @@ impl<'a> Journal<'a> {
         self.last_event == Some(Event::Stopped)
     }
 
-    pub fn migration(&self) -> Option<Uuid> {
-        self.migration.as_ref().map(|(id, _)| *id)
-    }
-
-    /// An entry in the present phase, to be filled in further and appended.
+    /// An entry in the present phase, for an event that has no detail.
     pub fn entry(&self, event: Event, summary: impl Into<String>) -> NewEntry {
         let login = &self.client.login;
         NewEntry {
             table: self.table.clone(),
-            migration: self.migration(),
-            phase: self.history.phase.to_string(),
+            migration: self.migration,
+            phase: self.replay.phase().to_string(),
             event,
             step: None,
+            step_id: None,
             sql: None,
             summary: summary.into(),
             detail: Value::Null,
@@ -91,88 +85,80 @@ impl<'a> Journal<'a> {
         }
     }
 
-    pub fn step_entry(&self, step: &str, event: Event, summary: &str) -> NewEntry {
-        NewEntry { step: Some(step.to_owned()), ..self.entry(event, summary) }
+    /// An entry in the present phase, for the event that `detail` describes.
+    pub fn entry_of<D: Detail>(&self, detail: &D, summary: impl Into<String>) -> NewEntry {
+        NewEntry { detail: json!(detail), ..self.entry(D::EVENT, summary) }
+    }
+
+    pub fn entry_of_capture(&self, capture: &Capture) -> NewEntry {
+        NewEntry { event: capture.event, ..self.entry_of(&capture.detail, &capture.summary) }
     }
 
     /// Journals the intent, executes, and journals the outcome.
-    pub async fn send(&mut self, step: &str, sql: String) -> Result<()> {
-        let intent =
-            NewEntry { sql: Some(sql.clone()), ..self.step_entry(step, Event::Intent, step) };
-        self.append(intent).await?;
+    pub async fn send(&mut self, step: &StepName, sql: String) -> Result<()> {
+        let intent = self.entry(Event::Intent, step.to_string()).in_step(step);
+        self.append(NewEntry { sql: Some(sql.clone()), ..intent }).await?;
         let started = Instant::now();
         let result = self.client.change(&sql).await;
-        let milliseconds = started.elapsed().as_millis();
-        let (summary, detail) = match &result {
-            Ok(rows) => (
-                "done".to_owned(),
-                json!({ "result": "done", "query_id": rows.query_id, "milliseconds": milliseconds }),
-            ),
-            // The intent stays open, and the next run settles it.
+        let milliseconds = started.elapsed().as_millis().try_into().ok();
+        let failed = Outcome { result: OutcomeResult::Failed, ..Outcome::default() };
+        let (summary, outcome) = match &result {
+            Ok(rows) => {
+                let (result, query_id) = (OutcomeResult::Done, rows.query_id.clone());
+                (
+                    result.to_string(),
+                    Outcome { result, query_id, milliseconds, ..Outcome::default() },
+                )
+            }
+            // The intent stays open, and the next run resolves it.
             Err(WarehouseError::OutcomeUnknown(_)) => return Ok(result.map(drop)?),
             Err(error @ WarehouseError::Sql(refusal)) => (
                 format!("failed: {}", error.without_values()),
-                json!({
-                    "result": "failed",
-                    "query_id": refusal.query_id,
-                    "milliseconds": milliseconds,
-                    "code": refusal.code,
-                    "sql_state": refusal.sql_state,
-                }),
+                Outcome {
+                    query_id: refusal.query_id.clone(),
+                    milliseconds,
+                    code: Some(refusal.code.clone()),
+                    sql_state: Some(refusal.sql_state.clone()),
+                    ..failed
+                },
             ),
-            Err(error) => (format!("failed: {error}"), json!({ "result": "failed" })),
+            Err(error) => (format!("failed: {error}"), failed),
         };
-        self.append(NewEntry {
-            sql: Some(sql),
-            detail,
-            ..self.step_entry(step, Event::Outcome, &summary)
-        })
-        .await?;
+        let outcome = self.entry_of(&outcome, summary).in_step(step);
+        self.append(NewEntry { sql: Some(sql), ..outcome }).await?;
         Ok(result.map(drop)?)
     }
 
     pub fn standing(&self, phase: Phase, halt: Option<Halt>) -> Option<Standing> {
-        self.migration.as_ref().map(|(_, kind)| Standing {
-            kind: kind.clone(),
+        let replay = &self.replay;
+        self.migration.map(|_| Standing {
+            kind: replay.rules.kind.to_owned(),
             state: phase.to_string(),
             halt,
-            window_ends: self.history.window_ends(),
-            signed_off: self.history.is_signed_off(),
-            warnings: if phase == Phase::Observe {
-                self.history.warnings.clone()
-            } else {
-                Vec::new()
-            },
+            window_ends: replay.window_ends(),
+            signed_off: replay.is_signed_off,
+            warnings: if phase == Phase::Observe { replay.warnings.clone() } else { Vec::new() },
         })
     }
 
-    /// Appends `entry` with the standing of an observed migration, as that entry leaves it.
+    /// Appends `entry` to an observed migration, with the standing that results from it.
     pub async fn append_and_restate(&mut self, entry: NewEntry) -> Result<()> {
-        self.history.foresee(&entry, chrono::Utc::now())?;
-        let standing = self.standing(self.history.phase, self.history.halt());
+        self.replay.absorb_content(&entry, chrono::Utc::now())?;
+        let standing = self.standing(self.replay.phase(), self.replay.halt());
         self.append(NewEntry { standing, ..entry }).await
     }
 
-    /// Ends a run of checks on an observed migration with the standing that they leave.
-    pub async fn restate(&mut self, done: &str) -> Result<()> {
-        let summary = match self.history.faults() {
+    /// Journals the end of a run of checks on an observed migration, with the resulting standing.
+    pub async fn record_standing(&mut self, done: &str) -> Result<()> {
+        let summary = match self.replay.faults() {
             none if none.is_empty() => format!("{done}: no check failed"),
-            some => format!("{done}: {}", Error::ChecksFailed(some)),
+            some => format!("{done}: {}", failure_of(&some)),
         };
         self.append_and_restate(self.entry(Event::Stopped, summary)).await
     }
 
     pub async fn append(&mut self, entry: NewEntry) -> Result<()> {
         self.last_event = Some(entry.event);
-        self.history.absorb(&self.ledger.append(entry).await?)
-    }
-
-    pub async fn capture(&mut self, step: &str, capture: &Capture) -> Result<()> {
-        let mut detail = json!({ &capture.key: capture.value });
-        if capture.is_milestone {
-            detail[MILESTONE] = true.into();
-        }
-        self.append(NewEntry { detail, ..self.step_entry(step, capture.event, &capture.summary) })
-            .await
+        self.replay.absorb(&self.ledger.append(entry).await?)
     }
 }

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Error, Finding, Phase, Result};
+use crate::error::{Error, Result};
+use crate::journal::{Finding, Phase};
 use crate::warehouse::ObjectName;
 
 /// What a run tells whoever is watching.

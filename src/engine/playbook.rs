@@ -1,4 +1,4 @@
-//! What a kind of migration gives the engine.
+//! What the engine needs to run one migration.
 
 use std::sync::Arc;
 
@@ -6,21 +6,21 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Context, Phase, Result, Route, Sample, Step, Steps, WayBack};
+use super::{Context, Sample, Step, Steps, WayBack};
+use crate::error::Result;
+use crate::journal::{Phase, Reach};
 use crate::plan::Common;
 use crate::warehouse::{Ident, ObjectName};
 
-/// One table's migration.
+/// One table's migration, made from its plan and its baseline.
 #[async_trait]
 pub trait Playbook: Send + Sync {
     fn plan(&self) -> &Common;
 
-    fn route(&self) -> Route;
-
     fn summary(&self) -> Summary;
 
     /// The steps of `phase`. `reached` is how far the migration got, for a rollback to undo.
-    fn steps(&self, phase: Phase, reached: Phase) -> Steps;
+    fn steps(&self, phase: Phase, reached: Reach) -> Steps;
 
     fn warehouse(&self, phase: Phase) -> &Ident;
 
@@ -38,7 +38,7 @@ pub trait Playbook: Send + Sync {
         Ok(Vec::new())
     }
 
-    /// The step that judges what signing off and retiring ask besides health, if anything.
+    /// The step with any checks that `sign-off` and `retire` require besides a healthy sample.
     fn sign_off_checks(&self) -> Option<Arc<dyn Step>> {
         None
     }
@@ -46,7 +46,7 @@ pub trait Playbook: Send + Sync {
     /// Looks, while nothing has changed yet, for all that would stop a rollback or be undone by it.
     async fn survey_way_back(&self, cx: Context<'_>) -> Result<WayBack>;
 
-    /// Whether its pipes are paused for a few statements only, so that Ctrl-C had better wait.
+    /// Whether its pipes are paused for only a few statements, so that Ctrl-C should wait for them.
     fn pauses_briefly(&self) -> bool;
 
     /// The steps that restart whichever pipes can safely run while the migration lies stopped.
@@ -54,9 +54,9 @@ pub trait Playbook: Send + Sync {
 }
 
 /// What a reviewer is told of a migration, besides its SQL.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Summary {
-    /// What the table is migrated to, such as `v2`.
+    /// What the table is migrated to, in a word or two.
     #[serde(skip)]
     pub goal: String,
     #[serde(skip)]
@@ -80,6 +80,7 @@ pub struct Scan {
     pub phase: Phase,
     pub purpose: String,
     pub table: ObjectName,
-    /// The table's bytes, by the share of its columns that is read. Pruning can only lower it.
+    /// The table's bytes, scaled by the share of its columns that is read. Pruning can only lower
+    /// it.
     pub bytes: u64,
 }

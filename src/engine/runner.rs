@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use serde_json::json;
 use tokio::time::Instant;
+use tracing::instrument;
 
 use super::{
-    Capture, Context, Error, Journal, Mismatch, Monitor, Phase, Playbook, Probe, Progress, Result,
-    Signal, Step, StopFlag, approval, failed, in_flight,
+    Capture, Context, Journal, Monitor, Playbook, Probe, Progress, Step, StopFlag, approval,
+    in_flight,
 };
-use crate::ledger::{Event, Halt, NewEntry};
+use crate::error::{Error, Mismatch, Result};
+use crate::journal::{Outcome, OutcomeResult, Phase, Signal, StepName, failed};
+use crate::ledger::{CLAIM, Event, Halt, NewEntry};
 use crate::secrets::masked;
 use crate::warehouse::{WarehouseError, code};
 
@@ -18,7 +20,7 @@ use crate::warehouse::{WarehouseError, code};
 const PATIENCE: Duration = Duration::from_secs(60 * 60);
 /// How many replies one run may lose before it stops for the operator.
 const LOST_REPLIES: u32 = 3;
-/// A step that captures more often than this is seeing something that never holds still.
+/// The most captures that one step may make in a row. More means that what it reads keeps changing.
 const MOST_CAPTURES: u32 = 50;
 const LONGEST_POLL: Duration = Duration::from_secs(10);
 
@@ -52,7 +54,7 @@ impl Runner<'_, '_> {
         if let refused @ Err(_) = self.require_claim().await {
             return self.journal_the_end(refused).await;
         }
-        let phase = self.journal.history.phase;
+        let phase = self.journal.replay.phase();
         let resumed = self.journal.entry(Event::Resumed, format!("resumed in {phase}"));
         let standing = self.journal.standing(phase, None);
         self.journal.append(NewEntry { standing, ..resumed }).await?;
@@ -60,7 +62,7 @@ impl Runner<'_, '_> {
     }
 
     async fn journal_the_end(&mut self, result: Result<()>) -> Result<()> {
-        let phase = self.journal.history.phase;
+        let phase = self.journal.replay.phase();
         let (halt, summary) = match &result {
             Ok(()) if phase.is_at_rest() => return Ok(()),
             Ok(()) => (Halt::Until, format!("stopped before {phase}, as asked")),
@@ -79,8 +81,10 @@ impl Runner<'_, '_> {
         let mut lost_replies = 0;
         self.recover().await?;
         loop {
-            let phase = self.journal.history.phase;
-            if phase == Phase::Observe || until.is_some_and(|last| phase > last) {
+            let phase = self.journal.replay.phase();
+            if phase == Phase::Observe
+                || until.is_some_and(|last| self.journal.replay.is_past(last))
+            {
                 return self.update_the_marker().await;
             }
             if phase.is_at_rest() {
@@ -89,7 +93,7 @@ impl Runner<'_, '_> {
             self.report(Progress::Phase(phase));
             match self.work_through(phase).await {
                 Ok(()) => self.signal(Signal::Finished, format!("{phase} is finished")).await?,
-                // The change is never just sent again: the phase goes on as it would after a crash.
+                // Never just resend the change. Go on with the phase as after a crash.
                 Err(Error::Warehouse(WarehouseError::OutcomeUnknown(cause)))
                     if lost_replies < LOST_REPLIES =>
                 {
@@ -97,10 +101,10 @@ impl Runner<'_, '_> {
                     self.report(Progress::Warning(&cause));
                     self.recover().await?;
                 }
-                Err(Error::CopyAgain { reason, at_once }) => {
-                    self.signal(Signal::CopyAgain, reason.clone()).await?;
+                Err(Error::GoBack { reason, at_once }) => {
+                    self.signal(Signal::GoBack, reason.clone()).await?;
                     if !at_once {
-                        return Err(Error::Refused(reason));
+                        return Err(Error::refused(reason));
                     }
                     self.report(Progress::Warning(&reason));
                 }
@@ -114,7 +118,8 @@ impl Runner<'_, '_> {
         self.probe(&*self.playbook.claim()).await.map(drop)
     }
 
-    /// Boxed, because a step's changes come here, and this is a step.
+    /// Brings the marker up to date. Boxed, because it is recursive: `perform` calls this before a
+    /// change, and this calls `perform`.
     async fn update_the_marker(&mut self) -> Result<()> {
         Box::pin(self.perform(&*self.playbook.claim())).await
     }
@@ -122,9 +127,9 @@ impl Runner<'_, '_> {
     /// Leaves the pipes running where that is safe. A failure here must not hide the first error,
     /// and the journal then still says that loads are stopped.
     async fn restart_loads_after(&mut self, error: &Error) {
-        let history = &self.journal.history;
+        let replay = &self.journal.replay;
         let is_cut_off = matches!(error, Error::Warehouse(WarehouseError::Unavailable(_)));
-        if history.loads_stopped_since.is_none() || history.in_doubt.is_some() || is_cut_off {
+        if replay.loads_stopped_since.is_none() || replay.open_intent.is_some() || is_cut_off {
             return;
         }
         let (playbook, monitor, stop) = (self.playbook, self.monitor, StopFlag::default());
@@ -142,20 +147,22 @@ impl Runner<'_, '_> {
 
     /// Ctrl-C waits for a brief pause to end, since stopping inside it would leave loads stopped.
     fn check_for_a_stop(&self) -> Result<()> {
-        let is_paused = self.journal.history.loads_stopped_since.is_some();
+        let is_paused = self.journal.replay.loads_stopped_since.is_some();
         if is_paused && self.playbook.pauses_briefly() { Ok(()) } else { self.stop.check() }
     }
 
-    /// Makes an observed migration this ledger's, if it is not. In other phases a run does that.
+    /// Takes an observed migration over for this ledger, if needed. In other phases a run does
+    /// that.
     pub async fn take_over(&mut self) -> Result<()> {
         self.require_claim().await?;
-        self.settle_doubt().await?;
+        self.resolve_open_intent().await?;
         self.work_through(Phase::Observe).await
     }
 
+    #[instrument(name = "phase", skip_all, fields(name = %phase))]
     async fn work_through(&mut self, phase: Phase) -> Result<()> {
         self.journal.client.use_warehouse(self.playbook.warehouse(phase)).await?;
-        for step in self.playbook.steps(phase, self.journal.history.reached) {
+        for step in self.playbook.steps(phase, self.journal.replay.reached()) {
             self.check_for_a_stop()?;
             self.perform(&*step).await?;
         }
@@ -163,28 +170,29 @@ impl Runner<'_, '_> {
     }
 
     async fn recover(&mut self) -> Result<()> {
-        self.outlast_running_statements().await?;
-        self.settle_doubt().await
+        self.wait_for_running_statements().await?;
+        self.resolve_open_intent().await
     }
 
     /// Moves the state machine, and journals the move.
     pub async fn signal(&mut self, signal: Signal, summary: String) -> Result<()> {
-        let phase = self.journal.history.phase;
-        let next = phase
-            .after(signal, self.playbook.route())
-            .ok_or_else(|| Error::Refused(format!("a migration in {phase} cannot go that way")))?;
+        let phase = self.journal.replay.phase();
+        let next = self.journal.replay.lifecycle.after(signal).map(|lifecycle| lifecycle.phase());
+        let next = next
+            .ok_or_else(|| Error::refused(format!("a migration in {phase} cannot go that way")))?;
         let standing = self.journal.standing(next, None);
         self.journal
             .append(NewEntry { standing, ..self.journal.entry(Event::Transition, summary) })
             .await
     }
 
+    #[instrument(name = "step", skip_all, fields(id = %step.name().id))]
     pub async fn perform(&mut self, step: &dyn Step) -> Result<()> {
         let name = step.name();
         let mut sent = HashSet::new();
         let (mut waiting_since, mut captured) = (None, 0);
         loop {
-            self.report(Progress::Working(&name));
+            self.report(Progress::Working(&name.words));
             match self.probe(step).await? {
                 Probe::Done => break,
                 Probe::Judge(findings) => {
@@ -198,7 +206,7 @@ impl Runner<'_, '_> {
                 Probe::Wait(reason)
                     if waiting_since.is_some_and(|since: Instant| since.elapsed() > PATIENCE) =>
                 {
-                    return Err(Error::Refused(format!(
+                    return Err(Error::refused(format!(
                         "gave up after {} of {reason}",
                         humantime::format_duration(PATIENCE)
                     )));
@@ -207,10 +215,10 @@ impl Runner<'_, '_> {
                 Probe::Record { captures, then } if then.is_empty() => {
                     captured += 1;
                     if captured > MOST_CAPTURES {
-                        return Err(Error::Refused(format!(
-                            "`{name}` has found something new {MOST_CAPTURES} times in a row; stop \
-                             whatever keeps changing it, and resume"
-                        )));
+                        return Err(Error::refused(format!(
+                            "`{name}` has found something new {MOST_CAPTURES} times in a row"
+                        ))
+                        .with_hint("stop whatever keeps changing it, and resume"));
                     }
                     self.capture(&name, &captures).await?;
                     // A step's first capture is part of its work, which Ctrl-C lets it finish.
@@ -230,19 +238,19 @@ impl Runner<'_, '_> {
             }
         }
         if !sent.is_empty() && !step.is_routine() {
-            self.report(Progress::Did(&name));
+            self.report(Progress::Did(&name.words));
         }
         Ok(())
     }
 
     fn require_approval(&self, step: &dyn Step, statements: &[String]) -> Result<()> {
-        let history = &self.journal.history;
-        statements.iter().try_for_each(|sql| approval::require_approved(history, step, sql))
+        let replay = &self.journal.replay;
+        statements.iter().try_for_each(|sql| approval::require_approved(replay, step, sql))
     }
 
-    pub(super) async fn capture(&mut self, step: &str, captures: &[Capture]) -> Result<()> {
+    pub(super) async fn capture(&mut self, step: &StepName, captures: &[Capture]) -> Result<()> {
         for capture in captures {
-            self.journal.capture(step, capture).await?;
+            self.journal.append(self.journal.entry_of_capture(capture).in_step(step)).await?;
             let shown = if capture.is_warning { Progress::Warning } else { Progress::Did };
             self.report(shown(&capture.summary));
         }
@@ -260,7 +268,7 @@ impl Runner<'_, '_> {
         // A colleague may have taken over since the last change.
         if step.is_urgent() {
             self.require_claim().await?;
-        } else if name != self.playbook.claim().name() {
+        } else if name.id != CLAIM {
             self.update_the_marker().await?;
         }
         self.tag(&name);
@@ -279,20 +287,25 @@ impl Runner<'_, '_> {
         step.probe(self.context()).await
     }
 
-    pub(super) fn tag(&self, step: &str) {
-        let migration = self.journal.migration().unwrap_or_default();
-        self.journal.client.set_tag(in_flight::tag(migration, self.journal.history.phase, step));
+    pub(super) fn tag(&self, step: &StepName) {
+        let migration = self.journal.migration.unwrap_or_default();
+        self.journal.client.set_tag(in_flight::tag(
+            migration,
+            self.journal.replay.phase(),
+            &step.words,
+        ));
     }
 
     pub(super) fn context(&self) -> Context<'_> {
-        Context { client: self.journal.client, history: &self.journal.history }
+        Context { client: self.journal.client, replay: &self.journal.replay }
     }
 
-    /// Gives an outcome to the change that a dead run left without one, from what its step sees now.
-    async fn settle_doubt(&mut self) -> Result<()> {
-        let Some(intent) = self.journal.history.in_doubt.clone() else { return Ok(()) };
-        let steps = self.playbook.steps(intent.phase, self.journal.history.reached);
-        let probe = match steps.iter().find(|step| step.name() == intent.step) {
+    /// Gives an outcome to an intent that a dead run left open, by asking its step what is left to
+    /// do.
+    async fn resolve_open_intent(&mut self) -> Result<()> {
+        let Some(intent) = self.journal.replay.open_intent.clone() else { return Ok(()) };
+        let steps = self.playbook.steps(intent.phase, self.journal.replay.reached());
+        let probe = match steps.iter().find(|step| step.name().id == intent.step.id) {
             Some(step) => Some(self.probe(&**step).await),
             None => None,
         };
@@ -300,34 +313,34 @@ impl Runner<'_, '_> {
             Some(Err(error @ Error::Warehouse(WarehouseError::Unavailable(_)))) => {
                 return Err(error);
             }
-            Some(Ok(Probe::Done)) => "done",
+            Some(Ok(Probe::Done)) => OutcomeResult::Done,
             Some(Ok(Probe::Change(left) | Probe::Record { then: left, .. }))
                 if left.iter().any(|sql| masked(sql) == masked(&intent.sql)) =>
             {
-                "not done"
+                OutcomeResult::NotDone
             }
-            Some(Ok(_)) => "partly done",
-            Some(Err(_)) | None => "unknown",
+            Some(Ok(_)) => OutcomeResult::PartlyDone,
+            Some(Err(_)) | None => OutcomeResult::Unknown,
         };
         let summary = format!("no reply was recorded; found {result}");
         self.report(Progress::Did(&format!("{}: {summary}", intent.step)));
+        let detail = Outcome { result, probed: true, ..Outcome::default() };
         let outcome = NewEntry {
             phase: intent.phase.to_string(),
             sql: Some(intent.sql),
-            detail: json!({ "result": result, "probed": true }),
-            ..self.journal.step_entry(&intent.step, Event::Outcome, &summary)
+            ..self.journal.entry_of(&detail, summary).in_step(&intent.step)
         };
         self.journal.append(outcome).await
     }
 
     pub(super) async fn wait(
         &mut self,
-        step: &str,
+        step: &StepName,
         reason: &str,
         since: &mut Option<Instant>,
     ) -> Result<()> {
         if since.is_none() {
-            self.journal.append(self.journal.step_entry(step, Event::Waited, reason)).await?;
+            self.journal.append(self.journal.entry(Event::Waited, reason).in_step(step)).await?;
             self.report(Progress::Did(reason));
         }
         let waited = since.get_or_insert_with(Instant::now).elapsed();

@@ -4,23 +4,25 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Serialize;
-use serde_json::Value;
 
-use super::{Finding, History, Result};
+use super::Replay;
+use crate::error::Result;
+use crate::journal::{CaptureKey, Captured, Finding, StepName};
 use crate::ledger::Event;
 use crate::warehouse::Client;
 
 /// One goal of a phase.
 ///
-/// A step never acts and never remembers that it ran. The runner asks it what is left to do, does
+/// A step never acts, and keeps nothing from one run to the next. The runner asks it what is left to do, does
 /// that, and asks again until the answer is [`Probe::Done`]. A resumed run asks every step of its
 /// phase afresh, so a step must stay done after the later steps of that phase have run.
 #[async_trait]
 pub trait Step: Send + Sync {
-    /// Unique within its phase, and stable: the journal refers to a step by it.
-    fn name(&self) -> String;
+    /// Made with `named!`. The journal finds the step by its id, which must never change.
+    fn name(&self) -> StepName;
 
-    /// What it would send if nothing changed after the baseline, with `<placeholders>` for the rest.
+    /// The SQL that it would send if nothing changed after the baseline. `<placeholders>` stand for
+    /// values that are known only at run time.
     fn preview(&self) -> Vec<String> {
         Vec::new()
     }
@@ -35,7 +37,8 @@ pub trait Step: Send + Sync {
         false
     }
 
-    /// False for a step whose changes no reviewer can have been shown, or may hold up.
+    /// False for a step whose changes cannot be shown to a reviewer in advance, or must not wait
+    /// for one.
     fn needs_approval(&self) -> bool {
         !self.is_urgent()
     }
@@ -45,7 +48,8 @@ pub trait Step: Send + Sync {
         false
     }
 
-    /// Reads the warehouse. A state that it does not know is [`super::Error::Unidentified`].
+    /// Reads the warehouse and says what is left to do. A state that it does not recognise is
+    /// [`super::Error::Unidentified`].
     async fn probe(&self, cx: Context<'_>) -> Result<Probe>;
 }
 
@@ -62,24 +66,24 @@ macro_rules! steps {
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub client: &'a Client,
-    pub history: &'a History,
+    pub replay: &'a Replay,
 }
 
 /// What a step needs next.
 #[derive(Debug)]
 pub enum Probe {
     Done,
-    /// These statements: all of the step's if it is not done, fewer or others if it is partly done.
+    /// Run these statements: all of the step's if it has not begun, fewer or others if it is partly
+    /// done.
     Change(Vec<String>),
-    /// Time, for the reason given.
+    /// Wait, for the reason given.
     Wait(String),
-    /// These in the ledger, before the warehouse forgets them, and then these statements with no
-    /// further look.
+    /// Journal `captures` before the warehouse forgets them, and run `then` without probing again.
     Record {
         captures: Vec<Capture>,
         then: Vec<String>,
     },
-    /// A verdict on these findings, which ends the step.
+    /// Judge these findings, which ends the step.
     Judge(Vec<Finding>),
 }
 
@@ -91,13 +95,13 @@ impl Probe {
     }
 
     /// Done if the ledger already has this value under `key`.
-    pub fn capture(
-        history: &History,
-        key: &str,
+    pub fn capture<T: Serialize>(
+        replay: &Replay,
+        key: &CaptureKey<T>,
         summary: String,
-        value: &impl Serialize,
+        value: &T,
     ) -> Result<Self> {
-        Ok(Capture::new(key, summary, value)?.unless_known(history))
+        Ok(Capture::new(key, summary, value)?.unless_known(replay))
     }
 
     pub fn is_done(&self) -> bool {
@@ -105,29 +109,35 @@ impl Probe {
     }
 }
 
-/// One fact for the ledger.
+/// One value for the ledger to keep.
 #[derive(Debug)]
 pub struct Capture {
-    pub event: Event,
-    pub key: String,
-    pub summary: String,
-    pub value: Value,
-    /// The operator is shown its summary as a warning.
-    pub is_warning: bool,
-    /// The marker names it before the next change, so a ledger that lacks it is known to be behind.
-    pub is_milestone: bool,
+    pub(super) event: Event,
+    pub(super) detail: Captured,
+    pub(super) summary: String,
+    pub(super) is_warning: bool,
 }
 
 impl Capture {
-    pub fn new(key: &str, summary: String, value: &impl Serialize) -> Result<Self> {
-        Ok(Self {
-            event: Event::Captured,
-            key: key.to_owned(),
-            summary,
-            value: serde_json::to_value(value)?,
-            is_warning: false,
-            is_milestone: false,
-        })
+    pub fn new<T: Serialize>(key: &CaptureKey<T>, summary: String, value: &T) -> Result<Self> {
+        let detail = Captured::new(key, value)?;
+        Ok(Self { event: Event::Captured, detail, summary, is_warning: false })
+    }
+
+    /// A capture that only says that the operator has been given this warning.
+    pub fn warning(key: &CaptureKey<bool>, warning: String) -> Result<Self> {
+        Ok(Self { is_warning: true, ..Self::new(key, warning, &true)? })
+    }
+
+    /// Makes this capture a milestone. The marker names it before the next change, so a ledger that
+    /// lacks it is known to be behind.
+    pub fn into_milestone(mut self) -> Self {
+        self.detail.milestone = true;
+        self
+    }
+
+    pub fn into_takeover(self) -> Self {
+        Self { event: Event::Takeover, ..self }
     }
 
     pub fn record(self) -> Probe {
@@ -139,8 +149,7 @@ impl Capture {
     }
 
     /// Done if the ledger already has this value under its key.
-    pub fn unless_known(self, history: &History) -> Probe {
-        let is_known = history.captures(&self.key).last().is_some_and(|it| it.value == self.value);
-        if is_known { Probe::Done } else { self.record() }
+    pub fn unless_known(self, replay: &Replay) -> Probe {
+        if replay.already_has(&self.detail) { Probe::Done } else { self.record() }
     }
 }

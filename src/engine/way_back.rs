@@ -1,13 +1,15 @@
-//! What a rollback finds out before it changes anything, the state included.
+//! What a rollback finds out before it changes anything, even the migration's phase.
 
-use super::{Capture, Error, Finding, Mismatch, Progress, Result, Runner, failed};
+use super::{Capture, Progress, Runner};
+use crate::error::{Error, Mismatch, Result};
+use crate::journal::{CaptureKey, Finding, StepName, failed, named};
 
 #[derive(Default)]
 pub struct WayBack {
     pub mismatches: Vec<Mismatch>,
     /// What the operator must mend first.
     pub obstacles: Vec<String>,
-    /// What they may also waive.
+    /// Findings that the operator must mend or waive.
     pub findings: Vec<Finding>,
     /// What others have done that the rollback will undo or leave behind.
     pub warnings: Vec<String>,
@@ -19,7 +21,7 @@ impl WayBack {
         match result {
             Ok(value) => return Ok(Some(value)),
             Err(Error::Unidentified(mismatches)) => self.mismatches.extend(mismatches),
-            Err(Error::Refused(obstacle)) => self.obstacles.push(obstacle),
+            Err(Error::Refused(obstacle)) => self.obstacles.push(obstacle.to_string()),
             Err(error) => return Err(error),
         }
         Ok(None)
@@ -29,12 +31,13 @@ impl WayBack {
 impl Runner<'_, '_> {
     /// Fails with every obstacle to a rollback, or else shows and journals the warnings.
     pub async fn clear_the_way_back(&mut self) -> Result<()> {
-        const STEP: &str = "look at the way back";
-        self.report(Progress::Working(STEP));
-        self.tag(STEP);
+        const STEP: StepName = named!("survey_way_back", "look at the way back");
+        const WARNING: CaptureKey<bool> = named!("rollback_warning", "warning before the rollback");
+        self.report(Progress::Working(&STEP.words));
+        self.tag(&STEP);
         let WayBack { mut mismatches, obstacles, findings, warnings } =
             self.playbook.survey_way_back(self.context()).await?;
-        let failed = failed(&self.record(STEP, findings).await?);
+        let failed = failed(&self.record(&STEP, findings).await?);
         let table = &self.journal.table;
         if !mismatches.is_empty() {
             let expected = "nothing in the way of a rollback";
@@ -42,7 +45,7 @@ impl Runner<'_, '_> {
             return Err(Error::Unidentified(mismatches));
         }
         if !obstacles.is_empty() {
-            return Err(Error::Refused(format!(
+            return Err(Error::refused(format!(
                 "a rollback would lose or break something, so {table} stays as it is:\n  {}",
                 obstacles.join("\n  ")
             )));
@@ -51,8 +54,7 @@ impl Runner<'_, '_> {
             return Err(Error::ChecksFailed(failed));
         }
         for warning in warnings {
-            let capture = Capture::new("warning before the rollback", warning, &true)?;
-            self.capture(STEP, &[Capture { is_warning: true, ..capture }]).await?;
+            self.capture(&STEP, &[Capture::warning(&WARNING, warning)?]).await?;
         }
         Ok(())
     }

@@ -12,9 +12,9 @@ use super::log::Log;
 use super::look::{Load, Look};
 use super::{Feed, HISTORY_DEPTH, LISTING_GRAIN, NOTIFICATION_DELAY, PIPE_MEMORY};
 use crate::catalog::{self, LoadStatus, Scope, StagedFile};
-use crate::engine::{
-    CheckId, Context, Error, Finding, History, Probe, Result, Step, could_not_run,
-};
+use crate::engine::{Context, Probe, Replay, Step};
+use crate::error::{Error, Result};
+use crate::journal::{Check, Fault, Finding, StepName, could_not_run, named};
 use crate::warehouse::{ObjectName, list};
 
 /// A file staged more recently than this may simply be on its way.
@@ -22,14 +22,14 @@ const LOAD_DELAY: TimeDelta = TimeDelta::minutes(10);
 const SAMPLES: usize = 5;
 
 /// What a check has found of one pipe.
-struct Part {
+struct PipeFindings {
     examined: String,
     evidence: Value,
     /// The paths of each class of fault.
-    faults: Vec<(String, Vec<String>)>,
+    faults: Vec<(Fault, Vec<String>)>,
 }
 
-fn finding(id: CheckId, parts: Vec<Part>) -> Finding {
+fn finding(id: Check, parts: Vec<PipeFindings>) -> Finding {
     let examined = list(parts.iter().map(|part| &part.examined));
     let evidence = parts.iter().map(|part| part.evidence.clone()).collect();
     let faults = parts.into_iter().flat_map(|part| part.faults);
@@ -43,20 +43,21 @@ fn paths<'a>(files: impl Iterator<Item = &'a File>) -> Vec<String> {
     files.map(|file| file.staged.path.clone()).collect()
 }
 
-/// Records each pipe's load history, and holds cutover's idea of the pipe's files against it. A
-/// bucket's event filter is invisible to SQL, and shows only in what the pipe has passed over.
-pub struct CompareWithHistory(pub Vec<Feed>);
+/// Records each pipe's load history, and checks that cutover would load the same files as the pipe
+/// has. SQL cannot see a bucket's event filter, so the only sign of one is the files that the pipe
+/// has passed over.
+pub struct CompareWithLoadHistory(pub Vec<Feed>);
 
 #[async_trait]
-impl Step for CompareWithHistory {
-    fn name(&self) -> String {
-        "compare the staged files with the load history".to_owned()
+impl Step for CompareWithLoadHistory {
+    fn name(&self) -> StepName {
+        named!("compare_load_history", "compare the staged files with the load history")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let mut parts = Vec::new();
         for feed in &self.0 {
-            let mut log = Log::read(feed, cx.history)?;
+            let mut log = Log::read(feed, cx.replay)?;
             let is_recorded = log.latest.is_some();
             log.look(cx).await?;
             if !is_recorded {
@@ -65,7 +66,7 @@ impl Step for CompareWithHistory {
             }
             parts.push(compare(&log, cx).await?);
         }
-        let mut finding = finding(CheckId::Files, parts);
+        let mut finding = finding(Check::FILES, parts);
         if !finding.faults.is_empty() {
             finding.detail += "; set `files` in the plan to a regular expression for the files that \
                                the pipes are told of, and apply it again";
@@ -74,30 +75,37 @@ impl Step for CompareWithHistory {
     }
 }
 
-async fn compare(log: &Log<'_>, cx: Context<'_>) -> Result<Part> {
+async fn compare(log: &Log<'_>, cx: Context<'_>) -> Result<PipeFindings> {
     let (feed, name) = (log.feed, &log.feed.pipe().name);
     let mut inventory = Inventory::take(log, cx).await?;
     let is_passed_over = |it: &File| it.fate == Fate::Missing && it.staged.staged_at < feed.since();
-    inventory.ask_the_rows(log, cx.client, is_passed_over).await?;
+    inventory.look_for_rows(log, cx.client, is_passed_over).await?;
     let passed_over = paths(inventory.files.iter().filter(|file| is_passed_over(file)));
     let loaded = log.all_loads().filter_map(|loads| loads.iter().find(|load| load.by_the_pipe));
     let (counted, uncounted): (Vec<_>, Vec<_>) =
         loaded.map(|load| load.path.clone()).partition(|path| inventory.selection.includes(path));
     let compared = counted.len() + uncounted.len() + passed_over.len();
-    Ok(Part {
-        examined: format!("{compared} files that the load history of {name} can speak for"),
+    Ok(PipeFindings {
+        examined: format!("{compared} staged files, against the load history of {name}"),
         evidence: json!({ "pipe": feed.pipe(), "passed_over": passed_over, "uncounted": uncounted }),
         faults: vec![
-            (format!("files that {name} passed over and cutover would load"), passed_over),
-            (format!("files that {name} loaded and cutover would pass over"), uncounted),
+            (
+                named!("passed_over", "files that {} passed over and cutover would load", name),
+                passed_over,
+            ),
+            (
+                named!("uncounted", "files that {} loaded and cutover would pass over", name),
+                uncounted,
+            ),
         ],
     })
 }
 
-/// What the last `pipe` check found of one pipe. A fault stands after the history has forgotten it.
+/// What the last `pipe` check found of one pipe. It keeps a fault reported after the load history
+/// has forgotten the file.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Earlier {
+struct LastPipeCheck {
     pipe: Option<ObjectName>,
     overdue: BTreeSet<String>,
     failed: BTreeSet<String>,
@@ -106,38 +114,39 @@ struct Earlier {
     due: Option<DateTime<Utc>>,
 }
 
-impl Earlier {
-    fn of(feed: &Feed, history: &History) -> Self {
-        let evidence = history.finding(CheckId::Pipe).map(|finding| &finding.evidence);
+impl LastPipeCheck {
+    fn of(feed: &Feed, replay: &Replay) -> Self {
+        let evidence = replay.finding(Check::PIPE).map(|finding| &finding.evidence);
         let all = evidence.and_then(|it| Vec::<Self>::deserialize(it).ok()).unwrap_or_default();
         all.into_iter().find(|it| it.pipe.as_ref() == Some(feed.pipe())).unwrap_or_default()
     }
 }
 
-/// Whether the pipes run, and have loaded all that is due, once.
+/// The `pipe` check: whether the pipes are running, and have loaded each due file exactly once.
 pub async fn check_pipes(cx: Context<'_>, feeds: &[Feed]) -> Result<Finding> {
     if feeds.is_empty() {
-        return Ok(Finding::not_applicable(CheckId::Pipe, "no pipe loads the table"));
+        return Ok(Finding::not_applicable(Check::PIPE, "no pipe loads the table"));
     }
     let mut parts = Vec::new();
     for feed in feeds {
         parts.push(check_pipe(feed, cx).await?);
     }
-    Ok(finding(CheckId::Pipe, parts))
+    Ok(finding(Check::PIPE, parts))
 }
 
-/// Goes as far as it can, so that one fault, once it is waived, hides no other.
-async fn check_pipe(feed: &Feed, cx: Context<'_>) -> Result<Part> {
+/// Checks one pipe. It goes on after a fault, so that waiving that fault hides no other.
+async fn check_pipe(feed: &Feed, cx: Context<'_>) -> Result<PipeFindings> {
     let (client, pipe, mut feed) = (cx.client, feed.pipe(), feed.clone());
-    let fault = |class: String| (class, vec![pipe.to_string()]);
+    let fault = |class: Fault| (class, vec![pipe.to_string()]);
     let mut faults = Vec::new();
-    let unexamined = |faults| Part {
+    let unexamined = |faults| PipeFindings {
         examined: format!("the files of {} were not examined", pipe.name),
         evidence: json!({ "pipe": pipe }),
         faults,
     };
     if let Err(error) = feed.record.identify(client, &[&feed.copy]).await {
-        faults.push(fault(error.into_obstacle()?));
+        let change = error.into_obstacle()?;
+        faults.push(fault(named!("pipe_changed", "{}", change)));
         if catalog::pipes(client, Scope::Named(pipe)).await?.is_empty() {
             return Ok(unexamined(faults));
         }
@@ -147,7 +156,7 @@ async fn check_pipe(feed: &Feed, cx: Context<'_>) -> Result<Part> {
         if is_edited {
             feed.follow_the_edit(client).await?;
         }
-        let mut log = Log::read(&feed, cx.history)?;
+        let mut log = Log::read(&feed, cx.replay)?;
         let look = log.look(cx).await?;
         Ok::<_, Error>((check_files(&log, &look, cx).await?, look.status))
     };
@@ -159,21 +168,21 @@ async fn check_pipe(feed: &Feed, cx: Context<'_>) -> Result<Part> {
         }
     };
     if status.is_some_and(|status| !status.is_running()) {
-        faults.push(fault(format!("pipes that are not running ({})", pipe.name)));
+        faults.push(fault(named!("pipe_stopped", "pipes that are not running ({})", pipe.name)));
     }
     part.faults.splice(..0, faults);
     Ok(part)
 }
 
-async fn check_files(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<Part> {
-    let (feed, earlier) = (log.feed, Earlier::of(log.feed, cx.history));
+async fn check_files(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<PipeFindings> {
+    let (feed, earlier) = (log.feed, LastPipeCheck::of(log.feed, cx.replay));
     let mut inventory = Inventory::take(log, cx).await?;
     let is_processed_since = |file: &File| {
         log.loads_of(&file.staged.path).last().is_some_and(|load| load.at >= feed.baseline)
     };
     inventory.files.retain(|it| it.staged.staged_at >= feed.since() || is_processed_since(it));
     let due = look.at - LOAD_DELAY;
-    // Someone has replaced the pipe or its table since the last check, and so erased the history.
+    // Replacing the pipe or its table since the last check has erased the load history.
     let is_unaccounted = |file: &File| {
         let staged_at = file.staged.staged_at;
         let is_unchecked = Some(staged_at) > earlier.due && look.at - staged_at < HISTORY_DEPTH;
@@ -183,7 +192,7 @@ async fn check_files(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<Part
         matches!(file.fate, Fate::Missing | Fate::Owed | Fate::Unknown(_))
             && file.staged.staged_at <= due
     };
-    inventory.ask_the_rows(log, cx.client, |file| is_late(file) || is_unaccounted(file)).await?;
+    inventory.look_for_rows(log, cx.client, |file| is_late(file) || is_unaccounted(file)).await?;
 
     let files = || inventory.files.iter();
     let has_no_rows = |file: &File| {
@@ -217,7 +226,7 @@ async fn check_files(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<Part
     ] {
         examined.extend((count(fate) > 0).then(|| format!(" ({} {what})", count(fate))));
     }
-    Ok(Part {
+    Ok(PipeFindings {
         examined,
         evidence: json!({
             "pipe": feed.pipe(),
@@ -229,14 +238,15 @@ async fn check_files(log: &Log<'_>, look: &Look, cx: Context<'_>) -> Result<Part
             "twice": twice,
         }),
         faults: vec![
-            (format!("files that {name} has not loaded"), overdue),
-            (format!("files that {name} failed to load"), failed),
-            (format!("files that {name} has loaded twice"), twice),
+            (named!("overdue_files", "files that {} has not loaded", name), overdue),
+            (named!("failed_files", "files that {} failed to load", name), failed),
+            (named!("loaded_twice", "files that {} has loaded twice", name), twice),
         ],
     })
 }
 
-/// A second load of the same size, so soon that a pipe with its history would have ignored it.
+/// Whether a file was loaded again at the same size, so soon that a pipe which had kept its load
+/// history would have ignored it.
 fn is_loaded_twice(loads: &[Load], baseline: DateTime<Utc>) -> bool {
     let gave_rows = |load: &&Load| load.rows > 0 && load.status != LoadStatus::Failed;
     let loads: Vec<_> = loads.iter().filter(gave_rows).collect();
@@ -247,15 +257,16 @@ fn is_loaded_twice(loads: &[Load], baseline: DateTime<Utc>) -> bool {
     })
 }
 
-/// A warning, if replacing the pipe now would make it forget files whose notifications may still
-/// come: the young ones that it was given by name, as any are that it took from its predecessor.
+/// A warning, if replacing the pipe now could load a file twice. The new pipe would not remember
+/// recent files that the old one was given by name, and their notifications may still arrive. Files
+/// that the old pipe took over from its predecessor were all given by name.
 pub async fn late_notification_risk(feed: &Feed, cx: Context<'_>) -> Result<Option<String>> {
     if !feed.record.auto_ingests() {
         return Ok(None);
     }
     let created_on = feed.record.find(cx.client).await?.created_on;
     let young_since = cx.client.now().await? - NOTIFICATION_DELAY;
-    let mut log = Log::read(feed, cx.history)?;
+    let mut log = Log::read(feed, cx.replay)?;
     if created_on < young_since && log.submitted.is_empty() {
         return Ok(None);
     }

@@ -4,7 +4,8 @@ use chrono::{DateTime, SubsecRound, Utc};
 
 use super::{NOTIFICATION_DELAY, PipeRecord};
 use crate::catalog::{self, CopyStatement, Load, Loader, PipeStatus, StagedFile};
-use crate::engine::{Error, Mismatch, Phase, Result};
+use crate::error::{Error, Mismatch, Result};
+use crate::journal::Phase;
 use crate::steps::Original;
 use crate::warehouse::{Client, ObjectName};
 
@@ -13,7 +14,7 @@ pub struct Feed {
     pub record: PipeRecord,
     /// The pipe's `COPY` once this phase is finished.
     pub copy: CopyStatement,
-    /// None where the load history that matters is of whichever table has the `COPY`'s name.
+    /// The table whose load history is read. None means whichever table has the name in the `COPY`.
     pub table: Option<Original>,
     /// The plan's `files`.
     pub files: Option<String>,
@@ -39,7 +40,7 @@ impl Feed {
         Ok(copies.windows(2).any(|pair| pair[0].stage != pair[1].stage))
     }
 
-    /// Takes up the `COPY` that someone else has given the pipe.
+    /// Adopts the `COPY` that someone else has given the pipe.
     pub(super) async fn follow_the_edit(&mut self, client: &Client) -> Result<()> {
         let (pipe, definition) = (self.pipe().clone(), self.record.find(client).await?.definition);
         let unreadable = || Mismatch::new(&pipe, "a COPY that cutover can read", "another");
@@ -50,7 +51,7 @@ impl Feed {
         Ok(())
     }
 
-    /// The pipe was done with every file staged before this, when the migration began.
+    /// The time before which every staged file had been dealt with when the migration began.
     pub(super) fn since(&self) -> DateTime<Utc> {
         let queued = self.status_at_baseline.oldest_file_timestamp;
         earliest_pending(self.baseline, queued, self.record.pipe.created_on)
@@ -65,20 +66,21 @@ impl Feed {
 
     pub(super) fn is_not_running(&self, status: &PipeStatus) -> Error {
         let (pipe, state) = (self.pipe(), &status.execution_state);
-        Error::Refused(format!("{pipe} is {state}, so files may be waiting; get it running"))
+        Error::refused(format!("{pipe} is {state}, so files may be waiting"))
+            .with_hint("get it running")
     }
 
     pub(super) fn is_internal(&self) -> bool {
         self.record.stage_url.is_empty()
     }
 
-    /// The path below this feed's stage of a load in the history, unless it is another's.
+    /// The path of a load's file below this feed's stage. None if it is another pipe's or stage's.
     pub(super) fn path_of(&self, load: &Load) -> Option<String> {
         if matches!(&load.loader, Loader::Pipe(pipe) if pipe.as_ref() != Some(self.pipe())) {
             return None;
         }
         if self.is_internal() {
-            // Its location is opaque, up to the folders that the COPY named.
+            // An internal stage's location is opaque, except for the folders that the COPY named.
             let folders = self.copy.path.rfind('/').map_or("", |slash| &self.copy.path[..=slash]);
             let path =
                 [&self.copy.path, folders].into_iter().find(|it| load.location.ends_with(it));
@@ -109,8 +111,8 @@ impl Feed {
     }
 }
 
-/// When the oldest file was staged that a pipe may not have dealt with at `now`. A pipe is not told
-/// of files from before its creation.
+/// The staging time of the oldest file that a pipe may not have dealt with at `now`. A pipe is not
+/// notified of files from before its creation.
 pub(super) fn earliest_pending(
     now: DateTime<Utc>,
     oldest_queued: Option<DateTime<Utc>>,

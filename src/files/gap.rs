@@ -1,4 +1,4 @@
-//! Loading the files that a gap has cost, each once, and stopping for those that nobody can vouch for.
+//! Loading each file that was missed during a gap, once, and stopping for unknown files.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, PoisonError};
@@ -11,12 +11,14 @@ use super::log::{Log, Note};
 use super::look::Look;
 use super::{FILES_PER_STATEMENT, Feed, LISTING_GRAIN, NOTIFICATION_DELAY};
 use crate::catalog::StagedFile;
-use crate::engine::{Context, Error, Probe, Result, Step, UNKNOWN_FILES, UnknownFile};
+use crate::engine::{Context, Probe, Step};
+use crate::error::{Error, Result};
+use crate::journal::{StepName, UNKNOWN_FILES, UnknownFile, named};
 use crate::warehouse::literal;
 
 /// The 7 days that `REFRESH` reaches back, less a margin.
 const REFRESH_REACH: TimeDelta = TimeDelta::hours(7 * 24 - 1);
-/// How long a file that `REFRESH` has queued may take to show in the pipe's status or history.
+/// How long a file that `REFRESH` has queued may take to show in the pipe's status or load history.
 const QUEUEING_TIME: TimeDelta = TimeDelta::seconds(30);
 
 const REFUSED_BY_THE_PIPE: &str = "the pipe does not take it, so it may have loaded it before";
@@ -26,7 +28,8 @@ const TOO_YOUNG: &str = "it is owed, but a REFRESH would also load a file whose 
 
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
-    /// The pipe then ignores a late notification, and a file that it has loaded before.
+    /// By `REFRESH`. The pipe then ignores a late notification, and skips a file that it has loaded
+    /// before.
     Pipe,
     Copy,
 }
@@ -37,7 +40,8 @@ enum Next {
     GiveUp(&'static str),
 }
 
-/// What one run has asked for. A queued file takes a moment to show, and must not be asked for twice.
+/// What one run has asked for. A queued file takes a moment to show, and must not be asked for
+/// twice.
 #[derive(Default)]
 struct Requests {
     started_at: Option<DateTime<Utc>>,
@@ -45,7 +49,8 @@ struct Requests {
     has_finished: bool,
 }
 
-/// Loads every file that is owed, and notes those that are unknown for [`RequireSettled`].
+/// Loads every owed file, and notes the unknown ones for [`RequireSettled`]. A pipe does not catch
+/// up by itself on files that it missed while cutover had it stopped.
 pub struct LoadMissed {
     feed: Feed,
     requests: Mutex<Requests>,
@@ -85,7 +90,7 @@ impl LoadMissed {
             Some((Route::Copy, _)) => return Next::GiveUp(REFUSED_BY_COPY),
             Some((_, at)) if look.at - *at < QUEUEING_TIME => return Next::Wait,
             Some((_, at)) if !look.status.has_drained(*at + QUEUEING_TIME) => return Next::Wait,
-            Some(_) if file.is_ordered => return Next::Send(Route::Copy),
+            Some(_) if file.operator_said_load => return Next::Send(Route::Copy),
             Some(_) => return Next::GiveUp(REFUSED_BY_THE_PIPE),
             None => {}
         }
@@ -94,7 +99,7 @@ impl LoadMissed {
         let pipe_may_know_it = look.pipe_created_on <= *staged_at && age < REFRESH_REACH;
         match (may_be_notified || pipe_may_know_it, risky.contains(path.as_str())) {
             (true, false) => Next::Send(Route::Pipe),
-            _ if may_be_notified && !file.is_ordered => Next::GiveUp(TOO_YOUNG),
+            _ if may_be_notified && !file.operator_said_load => Next::GiveUp(TOO_YOUNG),
             _ => Next::Send(Route::Copy),
         }
     }
@@ -190,8 +195,8 @@ fn unsafe_to_refresh<'a>(
 
 #[async_trait]
 impl Step for LoadMissed {
-    fn name(&self) -> String {
-        format!("load the files that {} missed", self.feed.pipe().name)
+    fn name(&self) -> StepName {
+        named!("load_missed", "load the files that {} missed", self.feed.pipe().name)
     }
 
     fn preview(&self) -> Vec<String> {
@@ -202,7 +207,7 @@ impl Step for LoadMissed {
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let mut log = Log::read(&self.feed, cx.history)?;
+        let mut log = Log::read(&self.feed, cx.replay)?;
         if log.gaps.is_empty() || self.requests.lock().is_ok_and(|it| it.has_finished) {
             return Ok(Probe::Done);
         }
@@ -216,28 +221,31 @@ impl Step for LoadMissed {
         }
         let mut inventory = Inventory::take(&log, cx).await?;
         let is_doubtful = |file: &File| matches!(file.fate, Fate::Owed | Fate::Unknown(_));
-        inventory.ask_the_rows(&log, cx.client, |it| is_doubtful(it) && !it.is_ordered).await?;
+        inventory
+            .look_for_rows(&log, cx.client, |it| is_doubtful(it) && !it.operator_said_load)
+            .await?;
         self.decide(log, &look, &inventory)
     }
 }
 
-/// Stops the run while [`LoadMissed`] has left a file of any of these feeds to the operator.
+/// Stops the run while any of these feeds has an unknown file, as noted by [`LoadMissed`]. Only the
+/// operator can decide whether to load such a file.
 pub struct RequireSettled(pub Vec<Feed>);
 
 #[async_trait]
 impl Step for RequireSettled {
-    fn name(&self) -> String {
-        "look for unknown files".to_owned()
+    fn name(&self) -> StepName {
+        named!("require_settled", "look for unknown files")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let mut files = Vec::new();
         for feed in &self.0 {
-            files.extend(Log::read(feed, cx.history)?.left);
+            files.extend(Log::read(feed, cx.replay)?.left);
         }
-        if cx.history.captured::<Vec<UnknownFile>>(UNKNOWN_FILES)?.unwrap_or_default() != files {
+        if cx.replay.captured(&UNKNOWN_FILES)?.unwrap_or_default() != files {
             let summary = format!("{} files are for the operator to load or skip", files.len());
-            return Probe::capture(cx.history, UNKNOWN_FILES, summary, &files);
+            return Probe::capture(cx.replay, &UNKNOWN_FILES, summary, &files);
         }
         if files.is_empty() { Ok(Probe::Done) } else { Err(Error::UnknownFiles(files)) }
     }

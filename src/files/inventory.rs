@@ -6,7 +6,9 @@ use super::log::{Gap, Log, Queue};
 use super::look::Load;
 use super::{FILES_PER_STATEMENT, HISTORY_DEPTH, PIPE_MEMORY, Selection};
 use crate::catalog::{self, LoadStatus, StagedFile};
-use crate::engine::{Context, FileDecision, Result};
+use crate::engine::Context;
+use crate::error::Result;
+use crate::journal::FileDecision;
 use crate::warehouse::{Client, list, literal};
 
 const NO_HISTORY: &str = "the load history does not reach back to it, so it may have been loaded";
@@ -22,9 +24,9 @@ pub enum Fate {
     NotThePipes,
     /// The pipe had processed its name within the time for which it remembers one.
     Ignored,
-    /// Cutover's pause has cost it.
+    /// Not loaded, because cutover had the pipe stopped.
     Owed,
-    /// Cutover's pause may have cost it.
+    /// Possibly missed while cutover had the pipe stopped, with the reason for the doubt.
     Unknown(&'static str),
     /// In no gap: the pipe should take it by itself, and has not.
     Missing,
@@ -36,7 +38,7 @@ pub struct File {
     pub staged: StagedFile,
     pub fate: Fate,
     /// Whether the operator has said to load it.
-    pub is_ordered: bool,
+    pub operator_said_load: bool,
     /// Whether a row of the table has its name. None if that was not asked, or cannot be.
     pub is_named_by_a_row: Option<bool>,
 }
@@ -49,13 +51,13 @@ pub struct Inventory {
 
 /// Whether the pipe would have loaded a file but for a gap.
 #[derive(Clone, Copy, PartialEq, PartialOrd, Eq, Ord)]
-enum Cost {
+enum Missed {
     Maybe,
     Surely,
 }
 
 impl Inventory {
-    /// `log` must have a fresh look.
+    /// Gives each staged file its fate. `log` must have a fresh look.
     pub async fn take(log: &Log<'_>, cx: Context<'_>) -> Result<Self> {
         let feed = log.feed;
         let listing =
@@ -63,7 +65,7 @@ impl Inventory {
         let piped = log.all_loads().flatten().filter(|load| load.by_the_pipe);
         let piped: Vec<_> = piped.map(|load| load.path.as_str()).collect();
         let selection = Selection::new(&feed.copy, feed.files.as_deref())?.learning_from(&piped);
-        let mut decisions = cx.history.file_decisions()?;
+        let mut decisions = cx.replay.file_decisions()?;
         decisions.retain(|decision| decision.file.pipe == *feed.pipe());
         let decisions: BTreeMap<_, _> = (decisions.iter())
             .map(|FileDecision { file, load }| ((file.file.as_str(), file.staged_at), *load))
@@ -80,8 +82,8 @@ impl Inventory {
                 (None, Some(false)) => Fate::NotThePipes,
                 (None, None) => unrecorded_fate(log, staged, costs.get(staged.path.as_str())),
             };
-            let is_ordered = decision == Some(&true);
-            File { staged: staged.clone(), fate, is_ordered, is_named_by_a_row: None }
+            let operator_said_load = decision == Some(&true);
+            File { staged: staged.clone(), fate, operator_said_load, is_named_by_a_row: None }
         });
         Ok(Self { files: files.collect(), selection })
     }
@@ -90,9 +92,10 @@ impl Inventory {
         self.files.iter().filter(move |file| file.fate == fate)
     }
 
-    /// Looks in the table for the rows of the `doubtful` files. A row proves a load only if it has the
-    /// file's name, no other stage can have given it that, and it was read after this version was staged.
-    pub async fn ask_the_rows(
+    /// Looks in the table for the rows of the `doubtful` files. A row proves a load only if it has
+    /// the file's name, no other stage can have a file of that name, and it was read after this
+    /// version was staged.
+    pub async fn look_for_rows(
         &mut self,
         log: &Log<'_>,
         client: &Client,
@@ -126,26 +129,28 @@ impl Inventory {
     }
 }
 
-/// A `COPY` from an internal stage does not say which one, so with a rival it must be our own.
-fn vouches(log: &Log<'_>, load: &Load) -> bool {
+/// Whether `load` is certainly of this feed's stage. A `COPY` from an internal stage does not say
+/// which stage, so if there is a rival one, only cutover's own `COPY`s count.
+fn is_from_this_stage(log: &Log<'_>, load: &Load) -> bool {
     let is_ambiguous = log.feed.is_internal() && log.feed.has_a_rival_stage;
     load.by_the_pipe || !is_ambiguous || log.copied.contains(&load.path)
 }
 
-/// A load is of this version of a file only if it ended after the version was staged.
+/// The file's fate, if the recorded loads show it. A load is of this version of the file only if it
+/// ended after the version was staged.
 fn recorded_fate(log: &Log<'_>, StagedFile { path, staged_at, .. }: &StagedFile) -> Option<Fate> {
     let has_failed = |load: &&Load| match load.status {
         LoadStatus::Partial => !log.feed.copy.loads_files_in_part(),
         status => status == LoadStatus::Failed,
     };
-    let loads = log.loads_of(path).iter().filter(|load| vouches(log, load));
+    let loads = log.loads_of(path).iter().filter(|load| is_from_this_stage(log, load));
     let (since, before): (Vec<_>, Vec<_>) = loads.partition(|load| load.at >= *staged_at);
     let remembered = before.iter().rfind(|it| it.by_the_pipe && *staged_at - it.at < PIPE_MEMORY);
     Some(match remembered {
         _ if log.loading.contains(path) => Fate::Loading,
         _ if !since.iter().all(has_failed) => Fate::Loaded,
         _ if !since.is_empty() => Fate::Failed,
-        // A corrected file under the same name is still not loaded.
+        // The pipe remembers a failed name, so it does not load a corrected file either.
         Some(load) if has_failed(load) => Fate::Failed,
         Some(_) => Fate::Ignored,
         None if log.is_in_a_released_record(path, *staged_at) == Some(true) => Fate::Loaded,
@@ -153,22 +158,22 @@ fn recorded_fate(log: &Log<'_>, StagedFile { path, staged_at, .. }: &StagedFile)
     })
 }
 
-fn unrecorded_fate(log: &Log<'_>, file: &StagedFile, cost: Option<&Cost>) -> Fate {
+fn unrecorded_fate(log: &Log<'_>, file: &StagedFile, cost: Option<&Missed>) -> Fate {
     let has_a_namesake = log.is_in_a_released_record(&file.path, file.staged_at).is_some()
         || log.loads_of(&file.path).iter().any(|load| load.at >= file.staged_at);
     match cost {
         Some(_) if has_a_namesake => Fate::Unknown(MAYBE_ANOTHERS),
-        Some(Cost::Surely) if log.has_every_row_for(file.staged_at) => Fate::Owed,
-        Some(Cost::Surely) => Fate::Unknown(NO_HISTORY),
-        Some(Cost::Maybe) => Fate::Unknown(MAYBE_QUEUED),
+        Some(Missed::Surely) if log.has_every_row_for(file.staged_at) => Fate::Owed,
+        Some(Missed::Surely) => Fate::Unknown(NO_HISTORY),
+        Some(Missed::Maybe) => Fate::Unknown(MAYBE_QUEUED),
         None if !log.feed.record.auto_ingests() => Fate::NotThePipes,
         None if log.is_complete_for(file.staged_at) && !has_a_namesake => Fate::Missing,
         None => Fate::Untraced,
     }
 }
 
-/// The files that the unsettled gaps can have cost, by path.
-fn costs<'a>(log: &Log<'_>, files: &[&'a StagedFile]) -> BTreeMap<&'a str, Cost> {
+/// The files that may have been missed in the unsettled gaps, by path.
+fn costs<'a>(log: &Log<'_>, files: &[&'a StagedFile]) -> BTreeMap<&'a str, Missed> {
     let mut costs = BTreeMap::new();
     for gap in &log.gaps {
         let by_time = files.iter().filter_map(|file| Some((*file, cost_by_time(log, gap, file)?)));
@@ -181,23 +186,25 @@ fn costs<'a>(log: &Log<'_>, files: &[&'a StagedFile]) -> BTreeMap<&'a str, Cost>
     costs
 }
 
-/// Without `AUTO_INGEST` only a submission counts, and a long gap may have let one expire unseen.
-fn cost_by_time(log: &Log<'_>, gap: &Gap, file: &StagedFile) -> Option<Cost> {
+/// Whether the file was missed in `gap`, going by when it was staged. Without `AUTO_INGEST` a pipe
+/// loads only submitted files, but a submission may have expired unseen in a long gap.
+fn cost_by_time(log: &Log<'_>, gap: &Gap, file: &StagedFile) -> Option<Missed> {
     let may_have_expired = gap.until.is_some_and(|end| end - file.staged_at > HISTORY_DEPTH);
     match log.feed.record.auto_ingests() {
         _ if !gap.span().contains(&file.staged_at) => None,
-        true => Some(Cost::Surely),
-        false => may_have_expired.then_some(Cost::Maybe),
+        true => Some(Missed::Surely),
+        false => may_have_expired.then_some(Missed::Maybe),
     }
 }
 
-/// The account gives a queue's length and its oldest file. The rest are among those not loaded by then.
+/// The files that were, or may have been, in a lost queue. The account gives only its length and
+/// its oldest file, so the rest are inferred from the files not loaded by then.
 fn cost_of_queue<'a>(
     log: &Log<'_>,
     gap: &Gap,
     queue: &Queue,
     files: &[&'a StagedFile],
-) -> Vec<(&'a StagedFile, Cost)> {
+) -> Vec<(&'a StagedFile, Missed)> {
     let was_waiting = |file: &&StagedFile| {
         let is_processed = |load: &Load| (file.staged_at..=queue.at).contains(&load.at);
         file.staged_at <= queue.at && !log.loads_of(&file.path).iter().any(is_processed)
@@ -210,13 +217,13 @@ fn cost_of_queue<'a>(
     });
     let (known, mut others): (Vec<_>, Vec<_>) = waiting.iter().copied().partition(|file| {
         oldest.is_some_and(|it| it.path == file.path)
-            || cost_by_time(log, gap, file) == Some(Cost::Surely)
+            || cost_by_time(log, gap, file) == Some(Missed::Surely)
     });
     let unnamed = queue.length.saturating_sub(known.len() as u64);
     others.retain(|file| {
         unnamed > 0 && (log.is_complete_for(file.staged_at) || gap.span().contains(&file.staged_at))
     });
-    let cost = if others.len() as u64 == unnamed { Cost::Surely } else { Cost::Maybe };
-    let known = known.into_iter().map(|file| (file, Cost::Surely));
+    let cost = if others.len() as u64 == unnamed { Missed::Surely } else { Missed::Maybe };
+    let known = known.into_iter().map(|file| (file, Missed::Surely));
     known.chain(others.into_iter().map(|file| (file, cost))).collect()
 }

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::look::{Load, Look};
 use super::{Feed, HISTORY_DEPTH, LISTING_GRAIN, NOTIFICATION_DELAY, PIPE_MEMORY};
 use crate::catalog::LoadStatus;
-use crate::engine::{Capture, Context, History, Phase, Result, UnknownFile};
+use crate::engine::{Capture, Context, Replay};
+use crate::error::Result;
+use crate::journal::{CaptureKey, Phase, UnknownFile, named};
 use crate::ledger::PAUSE_PIPES;
 
 /// The log is a list of these, and a capture adds some.
@@ -25,7 +27,8 @@ pub enum Note {
     Copying(Vec<String>),
     /// These are about to be given to the pipe by name.
     Submitting(Vec<String>),
-    /// All else in the gaps is accounted for. With no file, the gaps are done with for good.
+    /// The unknown files that are left. All else in the gaps is accounted for, so an empty list
+    /// settles the gaps for good.
     Left(Vec<UnknownFile>),
 }
 
@@ -34,7 +37,7 @@ pub struct Gap {
     pub from: DateTime<Utc>,
     /// None while it is open.
     pub until: Option<DateTime<Utc>>,
-    /// The looks after which the pipe lost its queue.
+    /// The queues that the pipe lost during the gap, each as last seen.
     pub lost_queues: Vec<Queue>,
 }
 
@@ -57,13 +60,14 @@ pub struct Log<'a> {
     loads: BTreeMap<String, Vec<Load>>,
     /// The paths that release 0.1.0 recorded as processed, and when it last did.
     released: BTreeMap<String, DateTime<Utc>>,
-    /// Whether that release saved this migration's loads, as it did just before it replaced a pipe.
+    /// Whether release 0.1.0 saved this migration's loads, as it did just before it replaced a
+    /// pipe.
     has_released_loads: bool,
     pub copied: BTreeSet<String>,
     pub submitted: BTreeSet<String>,
     /// The paths that the latest look saw being loaded.
     pub loading: BTreeSet<String>,
-    /// Those that are not settled yet.
+    /// The gaps that are not settled yet.
     pub gaps: Vec<Gap>,
     pub left: Vec<UnknownFile>,
     /// The latest look, without its loads.
@@ -71,19 +75,20 @@ pub struct Log<'a> {
     pub last_seen_running: Option<DateTime<Utc>>,
     /// Every load since this time is in `loads`.
     complete_since: DateTime<Utc>,
-    /// The same of the loads that brought rows. An unchanged table shows that there were none.
+    /// Every load that brought rows since this time is in `loads`. An unchanged table shows that
+    /// there were no such loads.
     rows_complete_since: DateTime<Utc>,
     unsaved: Vec<Note>,
 }
 
 impl<'a> Log<'a> {
-    pub fn read(feed: &'a Feed, history: &History) -> Result<Self> {
-        let (key, released_key) = (key(feed), format!("files processed by {}", feed.pipe()));
+    pub fn read(feed: &'a Feed, replay: &Replay) -> Result<Self> {
+        let (key, released_key) = (key(feed), released_key(feed));
         let mut log = Self {
             feed,
             loads: BTreeMap::new(),
             released: BTreeMap::new(),
-            has_released_loads: !history.captures(&released_key).is_empty(),
+            has_released_loads: replay.has_captured(&released_key),
             copied: BTreeSet::new(),
             submitted: BTreeSet::new(),
             loading: BTreeSet::new(),
@@ -95,32 +100,26 @@ impl<'a> Log<'a> {
             rows_complete_since: DateTime::<Utc>::MAX_UTC,
             unsaved: Vec::new(),
         };
-        let released = [history.earlier_captures(&released_key), history.captures(&released_key)];
-        for capture in released.into_iter().flatten() {
-            let paths = capture.read::<Vec<String>>()?.into_iter();
-            log.released.extend(paths.map(|path| (path, capture.at)));
+        for (at, paths) in replay.dated_captures(&released_key)? {
+            log.released.extend(paths.into_iter().map(|path| (path, at)));
         }
-        for capture in history.earlier_captures(&key) {
-            for note in capture.read::<Vec<Note>>()? {
-                match note {
-                    Note::Looked(look) if look.location == Look::location_of(feed) => {
-                        log.add_loads(look.loads)
-                    }
-                    Note::Copying(_) | Note::Submitting(_) => log.take_in(note),
-                    _ => {}
+        for note in replay.earlier_captures(&key)?.into_iter().flatten() {
+            match note {
+                Note::Looked(look) if look.location == Look::location_of(feed) => {
+                    log.add_loads(look.loads)
                 }
+                Note::Copying(_) | Note::Submitting(_) => log.take_in(note),
+                _ => {}
             }
         }
-        for capture in history.captures(&key) {
-            capture.read::<Vec<Note>>()?.into_iter().for_each(|note| log.take_in(note));
-        }
-        if log.has_an_unrecorded_gap(history) {
+        replay.captures(&key)?.into_iter().flatten().for_each(|note| log.take_in(note));
+        if log.has_an_unrecorded_gap(replay) {
             log.note(Note::Opened(feed.since()));
         }
         Ok(log)
     }
 
-    /// Takes a look and notes it. The one that it gives back has no loads, which are in the log.
+    /// Takes a look and notes it. Its loads go into the log, and are left out of the returned look.
     pub async fn look(&mut self, cx: Context<'_>) -> Result<Look> {
         let since = self.latest.as_ref().map(|look| look.at - NOTIFICATION_DELAY);
         let mut look = Look::take(self.feed, cx, since).await?;
@@ -159,7 +158,8 @@ impl<'a> Log<'a> {
         staged_at >= self.complete_since.trunc_subsecs(0)
     }
 
-    /// Whether it proves at least that the file has brought no rows, so that loading it doubles none.
+    /// Whether the lack of a load proves at least that the file brought no rows, so that loading it
+    /// duplicates none.
     pub fn has_every_row_for(&self, staged_at: DateTime<Utc>) -> bool {
         staged_at >= self.rows_complete_since.trunc_subsecs(0)
     }
@@ -170,17 +170,18 @@ impl<'a> Log<'a> {
         self.released.get(path).map(|recorded_at| staged_at <= *recorded_at + PIPE_MEMORY)
     }
 
-    /// Whether a pause may have cost files that no note speaks of: release 0.1.0 stopped inside it,
-    /// or it was made from a ledger that is lost. Such a gap goes back to the migration's start.
-    fn has_an_unrecorded_gap(&self, history: &History) -> bool {
-        if history.lost_ledger.is_some() {
+    /// Whether files may have been missed in a pause that the log has no note of: release 0.1.0
+    /// stopped during the pause, or a lost ledger made it. Such a gap goes back to the migration's
+    /// start.
+    fn has_an_unrecorded_gap(&self, replay: &Replay) -> bool {
+        if replay.lost_ledger.is_some() {
             return self.latest.as_ref().is_none_or(|look| !look.is_after_a_loss);
         }
-        let paused_in: Vec<_> = history.sent_in(PAUSE_PIPES).collect();
+        let paused_in = replay.sent_in(&PAUSE_PIPES);
         let has_stopped_it = !paused_in.is_empty() || self.has_released_loads;
         self.latest.is_none()
             && (self.feed.was_left_paused
-                || has_stopped_it && history.reached <= self.feed.restarted_in
+                || has_stopped_it && !replay.reached().has_finished(self.feed.restarted_in)
                 || paused_in.contains(&Phase::RollingBack))
     }
 
@@ -215,7 +216,8 @@ impl<'a> Log<'a> {
             self.follow_the_queue(&earlier, &look);
         } else {
             let reach = match (look.is_after_a_loss, self.has_released_loads) {
-                // The lost ledger may have replaced a pipe, or dropped a table, with its history.
+                // The lost ledger may have erased load history by replacing a pipe or dropping a
+                // table.
                 (true, _) => look.at + LISTING_GRAIN,
                 (_, true) => look.at - HISTORY_DEPTH,
                 _ => look.reach(),
@@ -228,7 +230,8 @@ impl<'a> Log<'a> {
         self.latest = Some(look);
     }
 
-    /// A new pipe ends the gap, since it starts running, and it has none of the old one's queue.
+    /// Notes a queue that was lost since `earlier`. A new pipe has none of the old one's queue, and
+    /// ends the gap because it starts out running.
     fn follow_the_queue(&mut self, earlier: &Look, look: &Look) {
         let Some(gap) = self.gaps.last_mut().filter(|gap| gap.until.is_none()) else { return };
         let is_replaced = look.pipe_created_on != earlier.pipe_created_on;
@@ -242,8 +245,8 @@ impl<'a> Log<'a> {
         gap.until = is_replaced.then_some(look.pipe_created_on);
     }
 
-    /// When the pipe says that it last loaded a file, if nothing else does. A `TRUNCATE` or a
-    /// dropped table has then taken part of the history with it.
+    /// The time of the last load in the pipe's status, if the load history lacks that file. A
+    /// `TRUNCATE` or a dropped table has then erased part of the load history.
     fn load_that_the_history_lacks(&self, look: &Look) -> Option<DateTime<Utc>> {
         let name = look.status.last_ingested_file_path.as_ref()?.rsplit('/').next()?;
         let mut paths = self.loads.keys().chain(self.released.keys());
@@ -259,6 +262,11 @@ impl<'a> Log<'a> {
     }
 }
 
-fn key(feed: &Feed) -> String {
-    format!("files of {}", feed.pipe())
+fn key(feed: &Feed) -> CaptureKey<Vec<Note>> {
+    named!("pipe_log", "files of {}", feed.pipe())
+}
+
+/// Only release 0.1.0 wrote this: the paths in the pipe's load history.
+fn released_key(feed: &Feed) -> CaptureKey<Vec<String>> {
+    named!("processed_files", "files processed by {}", feed.pipe())
 }

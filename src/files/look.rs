@@ -1,11 +1,12 @@
-//! One look at a pipe and its table, and how much of the past it can vouch for.
+//! One look at a pipe and its table, and how far back its load history is complete.
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::{Feed, HISTORY_DEPTH};
 use crate::catalog::{self, LoadStatus, Loader, PipeStatus, Scope};
-use crate::engine::{Context, Mismatch, Result};
+use crate::engine::Context;
+use crate::error::{Mismatch, Result};
 
 /// A pipe that is replaced this soon after it was seen paused has loaded nothing in between.
 const HANDOVER: TimeDelta = TimeDelta::minutes(10);
@@ -22,7 +23,7 @@ pub struct Look {
     pub location: String,
     /// Whether the operator had said by then that a newer ledger is lost.
     pub is_after_a_loss: bool,
-    /// Those in the load history that no earlier look has.
+    /// The loads in the load history that no earlier look has.
     pub loads: Vec<Load>,
 }
 
@@ -55,8 +56,8 @@ impl From<Load> for StoredLoad {
 }
 
 impl Look {
-    /// Reads the load history from `since` on. The status comes first, so that the history has
-    /// every load that the status tells of, and every file that has left the queue.
+    /// Reads the load history from `since` on. The status is read first, so that the load history
+    /// has every load that the status mentions, and every file that has left the queue.
     pub async fn take(feed: &Feed, cx: Context<'_>, since: Option<DateTime<Utc>>) -> Result<Self> {
         let client = cx.client;
         let pipe_created_on = feed.record.find(client).await?.created_on;
@@ -83,7 +84,7 @@ impl Look {
             table_created_on: table.created_on,
             last_change,
             location: Self::location_of(feed),
-            is_after_a_loss: cx.history.lost_ledger.is_some(),
+            is_after_a_loss: cx.replay.lost_ledger.is_some(),
             loads: loads.collect(),
         })
     }
@@ -92,7 +93,7 @@ impl Look {
         if feed.is_internal() { feed.copy.stage.to_string() } else { feed.record.stage_url.clone() }
     }
 
-    /// The time from which the history shows every load, with no earlier look to go by.
+    /// The time from which the load history shows every load, if there is no earlier look.
     pub fn reach(&self) -> DateTime<Utc> {
         (self.at - HISTORY_DEPTH).max(self.pipe_created_on).max(self.table_created_on)
     }

@@ -10,7 +10,9 @@ use super::log::{Log, Note};
 use super::look::Look;
 use super::{Feed, HISTORY_DEPTH, PIPE_MEMORY};
 use crate::catalog::{self, CopyStatement, Grant, Kind};
-use crate::engine::{Capture, Context, Phase, Probe, Result, Step, Steps};
+use crate::engine::{Capture, Context, Probe, Step, Steps};
+use crate::error::Result;
+use crate::journal::{CaptureKey, StepName, named};
 use crate::ledger::{LOADS_RUN, PAUSE_PIPES};
 use crate::steps;
 use crate::steps::{Securable, SetGrants, Wanted};
@@ -28,7 +30,9 @@ fn is_paused(parameters: &Parameters) -> bool {
     parameters.get(PAUSED).is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
-/// Pauses the pipes for as long as any of the steps in `during` has work left. With none, for good.
+/// Pauses the pipes, notes that a gap has opened, and waits for loads under way to end. If `during`
+/// has steps, it does so only while one of them has work left, so that a resumed run does not pause
+/// the pipes again.
 pub struct PausePipes {
     pub feeds: Vec<Feed>,
     pub during: Steps,
@@ -36,8 +40,8 @@ pub struct PausePipes {
 
 #[async_trait]
 impl Step for PausePipes {
-    fn name(&self) -> String {
-        PAUSE_PIPES.to_owned()
+    fn name(&self) -> StepName {
+        StepName::fixed(PAUSE_PIPES, "pause the pipes")
     }
 
     fn preview(&self) -> Vec<String> {
@@ -58,8 +62,8 @@ impl PausePipes {
     async fn pause(&self, cx: Context<'_>) -> Result<Probe> {
         let (mut captures, mut then, mut is_loading) = (Vec::new(), Vec::new(), false);
         for feed in &self.feeds {
-            let (name, mut log) = (&feed.pipe().name, Log::read(feed, cx.history)?);
-            let was_seen_paused = cx.history.loads_stopped_since.is_some()
+            let (name, mut log) = (&feed.pipe().name, Log::read(feed, cx.replay)?);
+            let was_seen_paused = cx.replay.loads_stopped_since.is_some()
                 && log.latest.as_ref().is_some_and(|look| !look.status.is_running());
             let look = log.look(cx).await?;
             let is_paused = is_paused(&catalog::pipe_parameters(cx.client, feed.pipe()).await?);
@@ -68,8 +72,8 @@ impl PausePipes {
             if !log.has_an_open_gap() {
                 let from = start_of_the_gap(&log, &look);
                 log.note(Note::Opened(from));
-                let summary = format!("files staged for {name} from {from} on are in a gap");
-                captures.push(Capture { is_milestone: true, ..log.save(summary)? });
+                let summary = format!("{name} may miss the files that are staged from {from} on");
+                captures.push(log.save(summary)?.into_milestone());
             } else if !is_paused {
                 captures.push(log.save(format!("{name} is running, and its gap is still open"))?);
             } else if log.loading.is_empty() && !was_seen_paused {
@@ -86,8 +90,9 @@ impl PausePipes {
     }
 }
 
-/// A pipe that is already stopped has queued all since then, unless that was too long ago or it is
-/// stopped in a way that queues nothing. The gap then goes back to when it last ran.
+/// When the gap starts. A pipe that is already stopped has normally queued every file since it
+/// stopped. If it stopped too long ago, or in a way that queues nothing, the gap goes back to when
+/// it last ran.
 fn start_of_the_gap(log: &Log<'_>, look: &Look) -> DateTime<Utc> {
     let Look { at, status, pipe_created_on, .. } = look;
     let last_ran = last_known_to_run(log, look);
@@ -101,8 +106,12 @@ fn last_known_to_run(log: &Log<'_>, look: &Look) -> DateTime<Utc> {
     signs.into_iter().flatten().fold(log.feed.baseline.max(look.pipe_created_on), DateTime::max)
 }
 
-/// `statement`, once the ledger has the load history that it puts out of reach.
-pub async fn before_a_swap(feeds: &[Feed], cx: Context<'_>, statement: String) -> Result<Probe> {
+/// Saves each pipe's load history and then runs `statement`, which puts that out of reach.
+pub async fn save_load_history_then(
+    feeds: &[Feed],
+    cx: Context<'_>,
+    statement: String,
+) -> Result<Probe> {
     let mut captures = Vec::new();
     for feed in feeds {
         captures.push(save_load_history(feed, cx).await?);
@@ -111,15 +120,15 @@ pub async fn before_a_swap(feeds: &[Feed], cx: Context<'_>, statement: String) -
 }
 
 async fn save_load_history(feed: &Feed, cx: Context<'_>) -> Result<Capture> {
-    let mut log = Log::read(feed, cx.history)?;
+    let mut log = Log::read(feed, cx.replay)?;
     log.look(cx).await?;
     log.save(format!("recorded what {} has loaded and queued", feed.pipe().name))
 }
 
-/// Replaces a pipe that has the `COPY` in `from` by one that has the feed's.
+/// Replaces a pipe whose `COPY` is `from` with one that has the feed's `COPY`.
 ///
-/// Replacing a pipe wipes its queue, its load history, its grants and its parameters. So this saves
-/// them first, and knows by the `COPY` never to do it twice.
+/// Replacing a pipe wipes its queue, load history, grants and parameters, so this saves them first.
+/// A pipe that already has the new `COPY` is never replaced again.
 pub struct RecreatePipe {
     pub feed: Feed,
     pub from: CopyStatement,
@@ -130,7 +139,7 @@ impl RecreatePipe {
     pub fn regrant(&self, future_grants: Vec<Grant>) -> SetGrants {
         let pipe = self.feed.pipe();
         SetGrants {
-            name: format!("restore the grants on {}", pipe.name),
+            name: named!("regrant_pipe", "restore the grants on {}", pipe.name),
             on: Securable::Named(Kind::Pipe, pipe.clone()),
             wanted: Wanted::AsSaved {
                 key: grants_key(pipe),
@@ -141,18 +150,18 @@ impl RecreatePipe {
     }
 }
 
-fn grants_key(pipe: &ObjectName) -> String {
-    format!("grants on {pipe}")
+fn grants_key(pipe: &ObjectName) -> CaptureKey<Vec<Grant>> {
+    named!("pipe_grants", "grants on {}", pipe)
 }
 
-fn parameters_key(pipe: &ObjectName) -> String {
-    format!("parameters of {pipe}")
+fn parameters_key(pipe: &ObjectName) -> CaptureKey<Parameters> {
+    named!("pipe_parameters", "parameters of {}", pipe)
 }
 
 #[async_trait]
 impl Step for RecreatePipe {
-    fn name(&self) -> String {
-        format!("recreate {}", self.feed.pipe().name)
+    fn name(&self) -> StepName {
+        named!("recreate_pipe", "recreate {}", self.feed.pipe().name)
     }
 
     fn preview(&self) -> Vec<String> {
@@ -165,8 +174,10 @@ impl Step for RecreatePipe {
             return Ok(Probe::Done);
         }
         let mut captures = Vec::new();
-        // A pipe that an unfinished `raw` made may not have these yet: the earlier record holds.
-        if cx.history.phase == Phase::Raw || cx.history.reached > Phase::Raw {
+        // A rollback may find a new pipe that has not been given its grants and parameters yet. The
+        // ones that were recorded earlier then still apply.
+        let forward = self.feed.restarted_in;
+        if cx.replay.phase() == forward || cx.replay.reached().has_finished(forward) {
             let grants =
                 catalog::grants_on(cx.client, &format!("PIPE {pipe}"), &pipe.database).await?;
             let parameters = catalog::pipe_parameters(cx.client, pipe).await?;
@@ -184,14 +195,16 @@ impl Step for RecreatePipe {
     }
 }
 
-/// Starts these pipes. With `are_all`, it also ends the time for which `status` says that loads
-/// are stopped.
-pub fn start_pipes(feeds: &[Feed], are_all: bool) -> Steps {
+/// The steps that start these pipes. With `are_all_pipes`, they also journal that loads run again, so
+/// that `status` stops saying that they are stopped.
+pub fn start_pipes(feeds: &[Feed], are_all_pipes: bool) -> Steps {
     let starts = feeds.iter().flat_map(|feed| steps![StartPipe(feed.clone())]);
-    starts.chain(steps![SeeLoadsRun(feeds.to_vec())].into_iter().filter(|_| are_all)).collect()
+    starts
+        .chain(steps![ConfirmPipesRunning(feeds.to_vec())].into_iter().filter(|_| are_all_pipes))
+        .collect()
 }
 
-/// Lets a pipe run, and gives a new one the parameters of its predecessor.
+/// Resumes a paused pipe, and gives a recreated one the parameters of the pipe that it replaced.
 struct StartPipe(Feed);
 
 impl StartPipe {
@@ -207,8 +220,8 @@ impl StartPipe {
 
 #[async_trait]
 impl Step for StartPipe {
-    fn name(&self) -> String {
-        format!("start {}, if it is paused", self.0.pipe().name)
+    fn name(&self) -> StepName {
+        named!("start_pipe", "start {}, if it is paused", self.0.pipe().name)
     }
 
     fn preview(&self) -> Vec<String> {
@@ -222,17 +235,17 @@ impl Step for StartPipe {
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let (feed, pipe) = (&self.0, self.0.pipe());
         let present = catalog::pipe_parameters(cx.client, pipe).await?;
-        let mut log = Log::read(feed, cx.history)?;
-        if !is_paused(&present)
-            || !log.has_an_open_gap() && cx.history.loads_stopped_since.is_none()
+        let mut log = Log::read(feed, cx.replay)?;
+        if !is_paused(&present) || !log.has_an_open_gap() && cx.replay.loads_stopped_since.is_none()
         {
-            let is_new = !cx.history.captures(&grants_key(pipe)).is_empty();
-            let saved = cx.history.captured(&parameters_key(pipe))?;
+            let is_new = cx.replay.has_captured(&grants_key(pipe));
+            let saved = cx.replay.captured(&parameters_key(pipe))?;
             let wanted = saved.or(is_new.then(|| feed.record.parameters.clone()));
             return Ok(Probe::change(self.restore(&wanted.unwrap_or_default(), &present)));
         }
         let look = log.look(cx).await?;
-        // Its queue has begun to expire, and the gap's files are loaded by name after this.
+        // Force a pipe whose queue has begun to expire. The gap's files are loaded by name
+        // afterwards.
         let statement = match look.at - last_known_to_run(&log, &look) > PIPE_MEMORY {
             true => format!(
                 "SELECT SYSTEM$PIPE_FORCE_RESUME({}, 'staleness_check_override')",
@@ -240,7 +253,8 @@ impl Step for StartPipe {
             ),
             false => self.resume(),
         };
-        // This is noted ahead of the statement. If a run dies between the two, the next moves it on.
+        // Note the gap's end before the statement. If a run dies between the two, the next run
+        // notes a later end.
         log.note(Note::Ended(look.at));
         Ok(log
             .save(format!("the gap of {} ends at {}", pipe.name, look.at))?
@@ -248,22 +262,25 @@ impl Step for StartPipe {
     }
 }
 
-struct SeeLoadsRun(Vec<Feed>);
+/// Checks that every pipe is running, and journals that loads run again. Until then, `status` says
+/// that loads are stopped.
+struct ConfirmPipesRunning(Vec<Feed>);
 
 #[async_trait]
-impl Step for SeeLoadsRun {
-    fn name(&self) -> String {
-        LOADS_RUN.to_owned()
+impl Step for ConfirmPipesRunning {
+    fn name(&self) -> StepName {
+        StepName::fixed(LOADS_RUN, "see that the pipes run")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let Some(since) = cx.history.loads_stopped_since else { return Ok(Probe::Done) };
+        let Some(since) = cx.replay.loads_stopped_since else { return Ok(Probe::Done) };
         for feed in &self.0 {
             let status = catalog::pipe_status(cx.client, feed.pipe()).await?;
             if !status.is_running() {
                 return Err(feed.is_not_running(&status));
             }
         }
-        Ok(Capture::new("loads had stopped at", "loads run again".to_owned(), &since)?.record())
+        let key = named!("loads_stopped_at", "loads had stopped at");
+        Ok(Capture::new(&key, "loads run again".to_owned(), &since)?.record())
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, CopyStatement, Grants, Kind, Pipe, Scope, text};
-use crate::engine::{Error, Mismatch, Result};
+use crate::error::{Error, Mismatch, Result};
 use crate::secrets::masked;
 use crate::warehouse::{Client, Ident, ObjectName, literal};
 
@@ -27,14 +27,14 @@ impl PipeRecord {
 
     pub fn copy(&self) -> Result<CopyStatement> {
         CopyStatement::parse(&self.pipe.definition, self.name()).ok_or_else(|| {
-            Error::Refused(format!(
+            Error::refused(format!(
                 "the COPY statement of {} has a form that cutover cannot read",
                 self.name()
             ))
         })
     }
 
-    /// For a pipe that the migration never makes again.
+    /// Masks the record's credentials. Use it only for a pipe that the migration never recreates.
     pub fn without_credentials(mut self) -> Self {
         let texts = [&mut self.ddl, &mut self.pipe.definition];
         texts.into_iter().chain(&mut self.pipe.comment).for_each(|text| *text = masked(text));
@@ -79,7 +79,8 @@ impl PipeRecord {
         Err(Mismatch::new(name, expected.join(" or "), found).into())
     }
 
-    /// With the last of the `known` statements that has a table to load.
+    /// Says how to recreate a missing pipe, with the last of the `known` statements whose table
+    /// exists.
     async fn how_to_make_it_again(
         &self,
         client: &Client,
@@ -94,7 +95,8 @@ impl PipeRecord {
         Ok("no pipe".to_owned())
     }
 
-    /// The record with the options and comment that the pipe has now, so that a change to them stands.
+    /// The record with the pipe's present options and comment, so that recreating it keeps any
+    /// change to them.
     pub(super) async fn as_it_is_now(&self, client: &Client) -> Result<Self> {
         let mut now = self.clone();
         now.pipe.comment = self.find(client).await?.comment;
@@ -123,7 +125,8 @@ impl PipeRecord {
         }
     }
 
-    /// The user's own text where it means the same from any session, so that a rollback leaves no trace.
+    /// The user's own text where it means the same from any session, so that a rollback leaves no
+    /// trace.
     fn spelling_of(&self, copy: &CopyStatement) -> String {
         let nowhere = Ident::exact("");
         let elsewhere =

@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use crate::catalog::CopyStatement;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The part of a path that a pipe matches its `PATTERN` against.
 #[derive(Clone, Copy, PartialEq)]
@@ -27,7 +27,7 @@ impl Selection {
     pub fn new(copy: &CopyStatement, files: Option<&str>) -> Result<Self> {
         let whole = |pattern: &str| {
             Regex::new(&format!("^(?:{pattern})$")).map_err(|_| {
-                Error::Refused(format!(
+                Error::refused(format!(
                     "cutover cannot evaluate the pattern `{pattern}`, so it could not tell which \
                      files are owed"
                 ))
@@ -41,7 +41,7 @@ impl Selection {
         })
     }
 
-    /// Takes the reading of `PATTERN` that explains all that the pipe has `loaded`. If none does,
+    /// Chooses the reading of `PATTERN` that matches all that the pipe has `loaded`. If none does,
     /// the plan's `files` decides alone.
     pub(super) fn learning_from(mut self, loaded: &[&str]) -> Self {
         let explains = |reading: &Reading| loaded.iter().all(|path| self.matches(*reading, path));

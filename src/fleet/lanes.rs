@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::catalog::Users;
-use crate::engine::Result;
+use crate::error::Result;
 use crate::warehouse::{Client, ObjectName};
 
 /// Groups the tables, by index, that are written by tasks of one graph. A migration suspends the

@@ -1,4 +1,4 @@
-//! A load is one snapshot, which names it. So it lands whole, and once.
+//! Commits a load as one snapshot that carries the load's id, so that it lands whole and once.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -10,18 +10,18 @@ use iceberg::util::snapshot::ancestors_of;
 use iceberg::{Catalog, ErrorKind};
 use uuid::Uuid;
 
-use super::cause;
-use super::pinned::Pinned;
-use crate::engine::{Error, Result};
+use super::cause::cause;
+use super::pinned::PinnedCatalog;
+use crate::error::{Error, Result};
 
 const LOAD_ID: &str = "cutover.load-id";
 const RUN_ID: &str = "cutover.run-id";
 const INPUT: &str = "cutover.input";
 const REJECTED: &str = "cutover.rejected";
 
-/// A conflict means that another writer got on, so it is worth many tries.
-const MOST_CONFLICTS: u32 = 200;
-const MOST_FAILURES: u32 = 4;
+/// A conflict only means that another writer committed first, so it is worth many tries.
+const MAX_CONFLICTS: u32 = 200;
+const MAX_FAILURES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -61,7 +61,7 @@ impl Stamp {
     }
 }
 
-/// A snapshot that the table was rolled back from does not count.
+/// The snapshot with this load id. One that a rollback of the table has undone does not count.
 pub fn find(table: &Table, load_id: &str) -> Option<Landed> {
     let metadata = table.metadata_ref();
     ancestors_of(&metadata, metadata.current_snapshot_id()?).find_map(|snapshot| {
@@ -72,8 +72,9 @@ pub fn find(table: &Table, load_id: &str) -> Option<Landed> {
 
 /// Gives the snapshot of this load id, which may be another run's.
 ///
-/// An attempt whose reply was lost may yet land. The next is safe all the same: it asks for the
-/// same parent snapshot, or else the first can no longer land.
+/// An attempt whose reply was lost may still land, yet trying again cannot commit twice. If the
+/// table is unchanged, both attempts require the same parent snapshot, so only one succeeds. If it
+/// has changed, the first attempt is either found in it or can no longer succeed.
 pub async fn append(
     catalog: &dyn Catalog,
     written_for: &Table,
@@ -90,8 +91,8 @@ pub async fn append(
             ErrorKind::CatalogCommitConflicts => conflicts += 1,
             _ => failures += 1,
         }
-        if conflicts == MOST_CONFLICTS || failures == MOST_FAILURES {
-            return Err(Error::Other(format!(
+        if conflicts == MAX_CONFLICTS || failures == MAX_FAILURES {
+            return Err(Error::other(format!(
                 "the commit to {} was not confirmed: {}. It may have landed, so run again with \
                  --load-id {}, which inserts no row twice",
                 written_for.identifier(),
@@ -122,10 +123,11 @@ async fn attempt(
     let transaction = Transaction::new(&table);
     let append = transaction
         .fast_append()
-        // The load id shows the same, without reading every manifest.
+        // The load id already prevents duplicates, and this check reads every manifest.
         .with_check_duplicate(false)
         .set_snapshot_properties(stamp.properties())
         .add_data_files(files.iter().cloned());
-    let table = append.apply(transaction)?.commit(&Pinned { catalog, table: &table }).await?;
+    let table =
+        append.apply(transaction)?.commit(&PinnedCatalog { catalog, table: &table }).await?;
     find(&table, &stamp.load_id).ok_or_else(|| invalid("the catalog's answer lacks the snapshot"))
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use twox_hash::XxHash3_64;
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 pub const MAX_DOCUMENT_MIB: usize = 16;
 const MAX_DOCUMENT_BYTES: usize = MAX_DOCUMENT_MIB << 20;
-/// What is kept of a document over the limit, to know it by.
+/// How much is kept of a document over the limit, so that its reject can be recognised.
 const OPENING_BYTES: usize = 1024;
 pub const CHUNK_BYTES: usize = 1 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -25,7 +25,7 @@ pub struct Chunk {
 struct Span {
     line: u64,
     range: Range<usize>,
-    is_cut: bool,
+    is_truncated: bool,
 }
 
 pub struct Document<'a> {
@@ -33,7 +33,7 @@ pub struct Document<'a> {
     pub line: u64,
     pub text: &'a [u8],
     /// It is over the size limit, and `text` is only its opening.
-    pub is_cut: bool,
+    pub is_truncated: bool,
 }
 
 impl Chunk {
@@ -42,10 +42,10 @@ impl Chunk {
     }
 
     pub fn documents(&self) -> impl ExactSizeIterator<Item = Document<'_>> {
-        self.spans.iter().map(|Span { line, range, is_cut }| Document {
+        self.spans.iter().map(|Span { line, range, is_truncated }| Document {
             line: *line,
             text: &self.bytes[range.clone()],
-            is_cut: *is_cut,
+            is_truncated: *is_truncated,
         })
     }
 }
@@ -56,11 +56,11 @@ pub struct Documents {
     /// The start of a document whose end is yet to be read.
     unfinished: Vec<u8>,
     unfinished_line: u64,
-    is_unfinished_cut: bool,
+    is_unfinished_truncated: bool,
     /// The last line of JSON Lines that ended in the middle of an object or an array.
     left_open: Option<u64>,
     has_ended: bool,
-    /// Of the documents so far, whatever surrounds them.
+    /// A hash of the documents so far, without the separators and white space between them.
     digest: u64,
 }
 
@@ -73,7 +73,7 @@ impl Documents {
             input: Box::new(input),
             unfinished: Vec::new(),
             unfinished_line: scanner.line,
-            is_unfinished_cut: false,
+            is_unfinished_truncated: false,
             left_open: None,
             has_ended: false,
             digest: 0,
@@ -92,26 +92,26 @@ impl Documents {
         let mut block = self.input.by_ref().take(CHUNK_BYTES as u64);
         self.has_ended = block.read_to_end(&mut chunk.bytes).map_err(unreadable)? < CHUNK_BYTES;
         while let Some(length) = self.scanner.find_end(&chunk.bytes[scanned..])? {
-            self.cut_out(&mut chunk, start..scanned + length)?;
+            self.add_document(&mut chunk, start..scanned + length)?;
             scanned += length + 1;
             start = scanned;
         }
         let rest = start..chunk.size();
         if self.has_ended {
             self.scanner.finish()?;
-            self.cut_out(&mut chunk, rest)?;
+            self.add_document(&mut chunk, rest)?;
             return Ok(chunk);
         }
         self.unfinished = chunk.bytes[rest].to_vec();
-        if self.is_unfinished_cut || self.unfinished.trim_ascii().len() > MAX_DOCUMENT_BYTES {
+        if self.is_unfinished_truncated || self.unfinished.trim_ascii().len() > MAX_DOCUMENT_BYTES {
             self.unfinished.truncate(2 * OPENING_BYTES);
-            self.is_unfinished_cut = true;
+            self.is_unfinished_truncated = true;
         }
         Ok(chunk)
     }
 
     /// Takes what lies between two separators as a document, unless it is blank.
-    fn cut_out(&mut self, chunk: &mut Chunk, between: Range<usize>) -> Result<()> {
+    fn add_document(&mut self, chunk: &mut Chunk, between: Range<usize>) -> Result<()> {
         let piece = &chunk.bytes[between.clone()];
         // Files that were joined with `cat` have a BOM each.
         let mut text = piece.strip_prefix(BOM).unwrap_or(piece).trim_ascii_start();
@@ -119,33 +119,32 @@ impl Documents {
         let line = std::mem::replace(&mut self.unfinished_line, self.scanner.line)
             + indent.iter().filter(|byte| **byte == b'\n').count() as u64;
         text = text.trim_ascii_end();
-        let is_cut = std::mem::take(&mut self.is_unfinished_cut) || text.len() > MAX_DOCUMENT_BYTES;
-        if is_cut {
+        let is_truncated =
+            std::mem::take(&mut self.is_unfinished_truncated) || text.len() > MAX_DOCUMENT_BYTES;
+        if is_truncated {
             text = &text[..text.len().min(OPENING_BYTES)];
         } else if text.is_empty() {
             return Ok(());
         } else if self.scanner.array.is_none() {
-            self.check_stands_alone(text, line)?;
+            self.check_is_one_line(text, line)?;
         }
         self.digest = XxHash3_64::oneshot_with_seed(self.digest, text);
         let start = between.start + indent.len();
-        chunk.spans.push(Span { line, range: start..start + text.len(), is_cut });
+        chunk.spans.push(Span { line, range: start..start + text.len(), is_truncated });
         Ok(())
     }
 
-    /// Line by line, an object within a longer document could pass for a document. Such an object
-    /// comes after a line that was left open, and before one that starts by closing or going on.
-    fn check_stands_alone(&mut self, text: &[u8], line: u64) -> Result<()> {
+    /// Refuses JSON that is spread over several lines, since a nested object on a line of its own
+    /// would be taken for a row. The signs are a first line of just `{`, or a line that starts with
+    /// `}`, `]` or `,` after one that was left open.
+    fn check_is_one_line(&mut self, text: &[u8], line: u64) -> Result<()> {
         let opened = match text {
             b"{" if self.digest == 0 => Some(line),
             [b'}' | b']' | b',', ..] => self.left_open,
             _ => None,
         };
         if let Some(line) = opened {
-            return Err(Error::Usage(format!(
-                "the document around line {line} is spread over several lines, so no row was \
-                 inserted; give one document a line (`jq -c .` does that), or one JSON array"
-            )));
+            return Err(Error::usage(format!("the document around line {line} is spread over several lines, so no row was inserted")).with_hint("give one document a line (`jq -c .` does that), or one JSON array"));
         }
         if let [.., b'{' | b'[' | b':' | b','] = text {
             self.left_open = Some(line);
@@ -169,7 +168,7 @@ impl Iterator for Documents {
 }
 
 fn unreadable(error: io::Error) -> Error {
-    Error::Usage(format!("cannot read the documents: {error}; give a file of JSON"))
+    Error::usage(format!("cannot read the documents: {error}")).with_hint("give a file of JSON")
 }
 
 /// Finds the separators: line ends, or the commas and closing bracket of the outermost array.
@@ -202,7 +201,7 @@ impl Scanner {
         Ok(scanner)
     }
 
-    /// Each byte is to be shown once, in order.
+    /// The position of the next separator. It keeps state, so pass each byte once and in order.
     fn find_end(&mut self, bytes: &[u8]) -> Result<Option<usize>> {
         let Some(array) = &mut self.array else {
             return Ok(memchr::memchr(b'\n', bytes).inspect(|_| self.line += 1));
@@ -236,9 +235,9 @@ impl Scanner {
         }
     }
 
-    /// Past such a fault, nobody can tell where a document starts.
+    /// Stops the load, because after such a fault the next document's start cannot be found.
     fn broken(&self, fault: &str) -> Error {
-        Error::Usage(format!(
+        Error::usage(format!(
             "the input starts as a JSON array, but at line {} {fault}; no row was inserted, so \
              mend it and run again",
             self.line

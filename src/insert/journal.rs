@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::catalog::{Place, TableName};
-use crate::engine::Result;
+use crate::error::Result;
 use crate::ledger::{Actor, Event, LOAD_PHASE, Ledger, NewEntry};
 use crate::warehouse::{Ident, ObjectName};
 
@@ -13,14 +13,14 @@ pub struct Journal {
 }
 
 impl Journal {
-    pub async fn note(
+    pub async fn append(
         &self,
         (place, name): (&Place, &TableName),
         event: Event,
         summary: String,
         detail: Value,
     ) -> Result<()> {
-        // Folded as `journal` folds what is typed. The summary has the exact name.
+        // In upper case, as `cutover journal` reads a name. The summary keeps the exact case.
         let ident = |part: &str| part.parse().unwrap_or_else(|_| Ident::exact(part));
         let table = ObjectName {
             database: ident(place.catalog_name()),
@@ -33,6 +33,7 @@ impl Journal {
             phase: LOAD_PHASE.to_owned(),
             event,
             step: None,
+            step_id: None,
             sql: None,
             summary,
             detail,

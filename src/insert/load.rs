@@ -1,171 +1,80 @@
-//! Writing a prepared load: its table, its files, its commit and its journal entries.
+//! Preparing a load: finding its table or designing a new one, with nothing changed yet.
 
-use std::io::Write;
+use std::collections::HashMap;
+use std::io::Read;
+use std::sync::Arc;
 
+use iceberg::spec::{PartitionSpec, SchemaRef};
 use iceberg::table::Table;
-use iceberg::{Catalog, TableCreation};
-use serde::Serialize;
-use serde_json::{Value, json};
-use uuid::Uuid;
 
-use super::commit::{self, Landed, Stamp};
-use super::files::Files;
-use super::journal::Journal;
-use super::pipeline::Pipeline;
-use super::{Load, Target, catalog, rejects};
-use crate::engine::{Error, Result};
-use crate::ledger::Event;
+use super::fields::check_writable;
+use super::files::Encoding;
+use super::input::Input;
+use super::preview::Preview;
+use super::request::Request;
+use super::rows::RowReader;
+use super::{partition, schema};
+use crate::error::{Error, Result};
 
-#[derive(Debug, Default, Serialize)]
-pub struct Report {
-    pub table: String,
-    pub load_id: String,
-    pub inserted: u64,
-    pub rejected: u64,
-    pub files: usize,
-    /// As text, since JSON readers round numbers this long. None if no row was accepted.
-    pub snapshot: Option<String>,
-    /// An earlier run landed this load id. `rejected` and `snapshot` are that run's.
-    pub already_loaded: bool,
+pub struct Load {
+    pub(super) request: Request,
+    pub(super) target: Target,
+    pub(super) encoding: Encoding,
+    pub(super) input: Input,
+}
+
+pub(super) enum Target {
+    Existing(Box<Table>),
+    New { schema: SchemaRef, spec: PartitionSpec },
 }
 
 impl Load {
-    /// `progress` hears how many documents have been read.
-    pub async fn run(
-        mut self,
-        journal: &Journal,
-        rejects: impl Write,
-        progress: impl Fn(u64),
-    ) -> Result<Report> {
-        let run = Uuid::new_v4();
-        let load_id = self.request.load_id.clone().unwrap_or_else(|| run.to_string());
-        let mut report =
-            Report { table: self.request.table.to_string(), load_id, ..Report::default() };
-        let (intent, detail) = self.intent(&report);
-        self.note(journal, Event::Intent, intent, detail).await?;
-        if let Err(error) = self.insert(run, &mut report, rejects, progress).await {
-            // The cause may quote a value, such as a partition's in a path.
-            let summary = format!("load {} stopped with an error", report.load_id);
-            self.note(journal, Event::Stopped, summary, json!({ "load_id": report.load_id }))
-                .await?;
-            return Err(error);
+    pub async fn prepare(request: Request, input: impl Read + Send + 'static) -> Result<Self> {
+        let found = request.place.find(&request.table).await?;
+        let no_properties = HashMap::new();
+        let properties = match &found {
+            Ok(table) => table.metadata().properties(),
+            Err(missing) => request.check_may_create(missing).map(|()| &no_properties)?,
+        };
+        if properties.contains_key("encryption.key-id") {
+            return Err(Error::usage(format!(
+                "{} is encrypted, which `insert` cannot write",
+                request.table
+            ))
+            .with_hint("use another writer for this table"));
         }
-        let outcome = format!("load {}: {}", report.load_id, report.summary());
-        match self.note(journal, Event::Outcome, outcome.clone(), json!(report)).await {
-            Ok(()) => Ok(report),
-            Err(error) => {
-                Err(Error::Other(format!("{outcome}, but the journal lacks that: {error}")))
-            }
-        }
-    }
-
-    fn intent(&self, report: &Report) -> (String, Value) {
-        let (Report { table, load_id, .. }, request) = (report, &self.request);
-        let is_new = matches!(self.target, Target::New { .. });
-        let detail = json!({
-            "load_id": load_id, "table": table, "source": request.source, "creates": is_new,
-            "format": self.encoding.format.to_string(), "codec": self.encoding.codec.to_string(),
-        });
-        let new = if is_new { "the new table " } else { "" };
-        (
-            format!(
-                "load {load_id}: insert {} into {new}{table} in {}",
-                request.source, request.place
-            ),
-            detail,
-        )
-    }
-
-    async fn note(&self, to: &Journal, event: Event, summary: String, detail: Value) -> Result<()> {
-        to.note((&self.request.place, &self.request.table), event, summary, detail).await
-    }
-
-    async fn insert(
-        &mut self,
-        run: Uuid,
-        report: &mut Report,
-        mut rejects: impl Write,
-        progress: impl Fn(u64),
-    ) -> Result<()> {
-        let catalog = self.request.place.open().await?;
-        let table = self.table(&*catalog).await?;
-        if let Some(earlier) = commit::find(&table, &report.load_id) {
-            tokio::task::block_in_place(|| self.input.chunks().try_for_each(|it| it.map(drop)))?;
-            return self.defer_to(earlier, report);
-        }
-        let files = Files::new(table, self.encoding, run);
-        let written = tokio::task::block_in_place(|| {
-            Pipeline::new(&files)?.run(self.input.chunks(), |parsed| {
-                report.inserted += parsed.rows as u64;
-                report.rejected += parsed.rejects.len() as u64;
-                progress(report.inserted + report.rejected);
-                rejects::write(&parsed.rejects, &mut rejects)
-            })
-        });
-        let written = match written {
-            Ok(written) if written.is_empty() => return Ok(()),
-            Ok(written) => written,
-            Err(error) => {
-                files.discard().await;
-                return Err(error);
+        let encoding = Encoding::choose(request.format, request.codec, properties)?;
+        let mut input = Input::new(input)?;
+        let target = match found {
+            Ok(table) => Target::Existing(Box::new(table)),
+            Err(_) => {
+                let schema = match &request.schema {
+                    Some(file) => schema::declared(file)?,
+                    None => schema::infer(input.read_sample()?)?,
+                };
+                check_writable(&schema)?;
+                let spec = partition::spec(&schema, &request.partitions)?;
+                Target::New { schema: Arc::new(schema), spec }
             }
         };
-        let (load_id, input) = (report.load_id.clone(), self.input.documents.digest());
-        let stamp = Stamp { load_id, run, input, rejected: report.rejected };
-        // After an error the files stay: the commit may have landed.
-        let landed = commit::append(&*catalog, &files.table, &written, &stamp).await?;
-        if landed.stamp.run != run {
-            files.discard().await;
-            return self.defer_to(landed, report);
-        }
-        (report.files, report.snapshot) = (written.len(), Some(landed.snapshot.to_string()));
-        Ok(())
+        Ok(Self { request, target, encoding, input })
     }
 
-    async fn table(&self, catalog: &dyn Catalog) -> Result<Table> {
-        let (schema, spec) = match &self.target {
-            Target::Existing(table) => return Ok((**table).clone()),
-            Target::New { schema, spec } => (schema, spec),
-        };
-        let name = &self.request.table;
-        let creation = TableCreation::builder()
-            .name(name.0.name().to_owned())
-            .schema((**schema).clone())
-            .partition_spec(spec.clone().into_unbound())
-            .properties(self.encoding.properties())
-            .build();
-        catalog::create(catalog, name, creation, self.request.create_namespace).await
+    /// Whether `--schema` or `--partition` was given for a table that already exists.
+    pub fn ignores_new_table_options(&self) -> bool {
+        let has_options = self.request.schema.is_some() || !self.request.partitions.is_empty();
+        has_options && matches!(self.target, Target::Existing(_))
     }
 
-    /// Another run has landed this load id. The whole input must have been read.
-    fn defer_to(&self, Landed { stamp, snapshot }: Landed, report: &mut Report) -> Result<()> {
-        if stamp.input != self.input.documents.digest() {
-            return Err(Error::Usage(format!(
-                "the load id {} was used for other documents, in snapshot {snapshot}; no row was \
-                 inserted, so give these an id of their own",
-                stamp.load_id
-            )));
-        }
-        (report.inserted, report.rejected) = (0, stamp.rejected);
-        (report.snapshot, report.already_loaded) = (Some(snapshot.to_string()), true);
-        Ok(())
-    }
-}
-
-impl Report {
-    pub fn summary(&self) -> String {
-        let Self { table, inserted, rejected, .. } = self;
-        let rows =
-            |count: &u64| if *count == 1 { "1 row".to_owned() } else { format!("{count} rows") };
-        let done = match &self.snapshot {
-            Some(id) if self.already_loaded => {
-                format!(
-                    "inserted nothing: an earlier run put this load in {table} as snapshot {id}"
-                )
+    pub fn preview(mut self, documents: usize) -> Result<Preview> {
+        let (schema, spec, is_new) = match &self.target {
+            Target::Existing(table) => {
+                let metadata = table.metadata();
+                (metadata.current_schema(), &**metadata.default_partition_spec(), false)
             }
-            Some(id) => format!("inserted {} into {table} as snapshot {id}", rows(inserted)),
-            None => format!("inserted no row into {table}"),
+            Target::New { schema, spec } => (schema, spec, true),
         };
-        if *rejected == 0 { done } else { format!("{done}, and rejected {}", rows(rejected)) }
+        let reader = RowReader::new(schema, spec, self.encoding.format)?;
+        Preview::of(schema, spec, is_new).read(&reader, self.input.chunks(), documents)
     }
 }

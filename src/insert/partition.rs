@@ -12,9 +12,9 @@ use iceberg::spec::{
 };
 use iceberg::transform::create_transform_function;
 
-use super::rows::time::MICROS_PER_DAY;
 use super::schema::describe;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
+use crate::iso_time::MICROS_PER_DAY;
 use crate::warehouse::list;
 
 const TRANSFORMS: [(&str, Transform); 6] = [
@@ -50,15 +50,15 @@ pub fn spec(schema: &Schema, wanted: &[PartitionBy]) -> Result<PartitionSpec> {
     let mut spec = PartitionSpec::builder(schema.clone());
     let mut names = Vec::new();
     for PartitionBy { column, transform: (word, transform) } in wanted {
-        let refuse = |cause| Error::Usage(format!("cannot partition by {column}:{word}: {cause}"));
+        let refuse = |cause| Error::usage(format!("cannot partition by {column}:{word}: {cause}"));
         let source = schema.field_by_name_case_insensitive(column);
         let Some(source) = source.filter(|source| path_to(schema.as_struct(), source.id).is_some())
         else {
             let columns = list(schema.as_struct().fields().iter().map(|field| &field.name));
             return Err(refuse(format!("there is no such column; choose from {columns}")));
         };
-        if !takes(&source.field_type, transform) {
-            let fitting = TRANSFORMS.iter().filter(|(_, it)| takes(&source.field_type, it));
+        if !can_partition(&source.field_type, transform) {
+            let fitting = TRANSFORMS.iter().filter(|(_, it)| can_partition(&source.field_type, it));
             let fitting: String = fitting.map(|(name, _)| format!("{name}, ")).collect();
             return Err(refuse(format!(
                 "its type is {}; use {fitting}another column, or another type in --schema",
@@ -75,14 +75,14 @@ pub fn spec(schema: &Schema, wanted: &[PartitionBy]) -> Result<PartitionSpec> {
     Ok(spec.build()?)
 }
 
-fn takes(kind: &Type, transform: &Transform) -> bool {
+fn can_partition(kind: &Type, transform: &Transform) -> bool {
     // The `iceberg` crate cannot put a UUID in a manifest, nor truncate its own binary arrays.
-    let is_beyond_the_crate = matches!(
+    let is_unsupported = matches!(
         (transform, kind.as_primitive_type()),
         (Transform::Identity, Some(PrimitiveType::Uuid))
             | (Transform::Truncate(_), Some(PrimitiveType::Binary))
     );
-    transform.result_type(kind).is_ok() && !is_beyond_the_crate
+    transform.result_type(kind).is_ok() && !is_unsupported
 }
 
 /// It enters the manifests' Avro schema as it is, so it must be a name that Avro takes.
@@ -129,13 +129,12 @@ impl Partitioner {
         let mut sources = Vec::new();
         for field in spec.fields() {
             let source = schema.field_by_id(field.source_id);
-            let path = path_to(schema.as_struct(), field.source_id)
-                .filter(|_| source.is_some_and(|it| takes(&it.field_type, &field.transform)));
+            let path = path_to(schema.as_struct(), field.source_id).filter(|_| {
+                source.is_some_and(|it| can_partition(&it.field_type, &field.transform))
+            });
             let path = path.ok_or_else(|| {
-                Error::Usage(format!(
-                    "`insert` cannot write the partition field `{}`; use another writer for this table",
-                    field.name
-                ))
+                Error::usage(format!("`insert` cannot write the partition field `{}`", field.name))
+                    .with_hint("use another writer for this table")
             })?;
             sources.push((path, field.transform));
         }

@@ -15,7 +15,7 @@ use iceberg::{
 type Properties = HashMap<String, String>;
 
 #[derive(Debug)]
-pub struct Pinned<'a> {
+pub struct PinnedCatalog<'a> {
     pub catalog: &'a dyn Catalog,
     pub table: &'a Table,
 }
@@ -25,7 +25,7 @@ fn not_for_a_commit<T>() -> Result<T> {
 }
 
 #[async_trait]
-impl Catalog for Pinned<'_> {
+impl Catalog for PinnedCatalog<'_> {
     async fn load_table(&self, _: &TableIdent) -> Result<Table> {
         Ok(self.table.clone())
     }

@@ -18,10 +18,10 @@ use super::partition::Partitioner;
 use super::rejects::Reject;
 use super::rows::RowReader;
 use super::sorter::{self, Run, Sorter};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
-/// Another worker joins whenever this much more has come, so a small input makes one file.
-const BYTES_A_WORKER: usize = 8 << 20;
+/// One more worker starts for each such amount of input, so a small input makes one file.
+const BYTES_PER_WORKER: usize = 8 << 20;
 /// Enough for the other workers to go on while one writes out a row group.
 const READ_AHEAD_BYTES: usize = 8 << 20;
 const FILE_BYTES: usize = 256 << 20;
@@ -43,7 +43,7 @@ pub struct Parsed {
 type Task = (Chunk, Sender<Result<Parsed>>);
 
 #[derive(Default)]
-struct Share {
+struct WorkerOutput {
     files: Vec<DataFile>,
     sorted: Vec<(Struct, Vec<Run>)>,
 }
@@ -62,19 +62,19 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    /// Blocks. `report` hears of each chunk, in the input's order.
+    /// Blocks the thread. Calls `report` for each chunk, in the input's order.
     pub fn run(
         &self,
         chunks: impl Iterator<Item = Result<Chunk>>,
         mut report: impl FnMut(Parsed) -> Result<()>,
     ) -> Result<Vec<DataFile>> {
-        let shares = thread::scope(|scope| {
+        let outputs = thread::scope(|scope| {
             let (tasks, queue) = unbounded::<Task>();
             let (mut workers, mut awaited) = (Vec::new(), VecDeque::new());
             let (mut read, mut reported) = (0, 0);
             for chunk in chunks {
                 let chunk = chunk?;
-                if workers.len() < self.workers && read >= workers.len() * BYTES_A_WORKER {
+                if workers.len() < self.workers && read >= workers.len() * BYTES_PER_WORKER {
                     let queue = queue.clone();
                     workers.push(scope.spawn(move || self.work(queue)));
                 }
@@ -96,17 +96,17 @@ impl<'a> Pipeline<'a> {
             join(workers)
         })?;
         let (mut files, mut sorted) = (Vec::new(), Vec::new());
-        for share in shares {
-            files.extend(share.files);
-            sorted.extend(share.sorted);
+        for output in outputs {
+            files.extend(output.files);
+            sorted.extend(output.sorted);
         }
         files.extend(self.write_sorted(sorted)?);
         Ok(files)
     }
 
     /// Answers every task that it takes, so that the reader never waits in vain.
-    fn work(&self, queue: Receiver<Task>) -> Result<Share> {
-        let mut series = Series::new(self, Struct::empty());
+    fn work(&self, queue: Receiver<Task>) -> Result<WorkerOutput> {
+        let mut series = FileSeries::new(self, Struct::empty());
         let mut sorter = self.partitioner.as_ref().map(|it| Sorter::new(it, self.workers));
         for (chunk, reply) in queue {
             let parsed = self.reader.read(chunk.documents()).and_then(|(rows, rejects)| {
@@ -120,11 +120,11 @@ impl<'a> Pipeline<'a> {
             });
             let has_failed = parsed.is_err();
             if reply.send(parsed).is_err() || has_failed {
-                return Ok(Share::default());
+                return Ok(WorkerOutput::default());
             }
         }
         let sorted = sorter.map(Sorter::finish).transpose()?.unwrap_or_default();
-        Ok(Share { files: series.finish()?, sorted })
+        Ok(WorkerOutput { files: series.finish()?, sorted })
     }
 
     fn write_sorted(&self, sorted: Vec<(Struct, Vec<Run>)>) -> Result<Vec<DataFile>> {
@@ -142,7 +142,7 @@ impl<'a> Pipeline<'a> {
         let write = || {
             let mut files = Vec::new();
             for (partition, runs) in &queue {
-                let mut series = Series::new(self, partition);
+                let mut series = FileSeries::new(self, partition);
                 runs.iter().try_for_each(|run| series.write(&run.read()?))?;
                 files.extend(series.finish()?);
             }
@@ -159,18 +159,18 @@ fn join<T>(workers: Vec<ScopedJoinHandle<Result<T>>>) -> Result<Vec<T>> {
 }
 
 fn worker_failed() -> Error {
-    Error::Other("a worker stopped, so no row was inserted; this is a fault in cutover".to_owned())
+    Error::other("a worker stopped, so no row was inserted; this is a fault in cutover")
 }
 
 /// One worker's files in one partition: a new one is started when the last is full.
-struct Series<'a> {
+struct FileSeries<'a> {
     pipeline: &'a Pipeline<'a>,
     partition: Struct,
     open: Option<OpenFile>,
     closed: Vec<DataFile>,
 }
 
-impl<'a> Series<'a> {
+impl<'a> FileSeries<'a> {
     fn new(pipeline: &'a Pipeline, partition: Struct) -> Self {
         Self { pipeline, partition, open: None, closed: Vec::new() }
     }

@@ -9,7 +9,7 @@ use super::documents::Chunk;
 use super::rejects::Reject;
 use super::rows::RowReader;
 use super::schema::describe;
-use crate::engine::Result;
+use crate::error::Result;
 
 #[derive(Serialize)]
 pub struct Preview {
@@ -21,7 +21,7 @@ pub struct Preview {
     pub rejects: Vec<Reject>,
 }
 
-/// As `--schema` reads it.
+/// Its JSON can be given back as `--schema`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Column {

@@ -7,7 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 
 use super::documents::Document;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 #[derive(Debug, Serialize)]
 pub struct Reject {
@@ -22,7 +22,7 @@ pub struct Reject {
 
 impl Reject {
     pub fn new(document: &Document, cause: impl Display) -> Self {
-        let is_text = document.is_cut || str::from_utf8(document.text).is_ok();
+        let is_text = document.is_truncated || str::from_utf8(document.text).is_ok();
         Self {
             line: document.line,
             cause: cause.to_string(),
@@ -45,7 +45,7 @@ pub fn write(rejects: &[Reject], to: impl Write) -> Result<()> {
         to.flush()
     };
     write().map_err(|error| {
-        Error::Other(format!(
+        Error::other(format!(
             "cannot write the rejected rows: {error}; no row was inserted, so check --errors and run again"
         ))
     })

@@ -15,7 +15,7 @@ use arrow::row::{RowConverter, SortField};
 use iceberg::spec::Struct;
 
 use super::partition::Partitioner;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 const MAX_PARTITIONS: usize = 20_000;
 /// Rows are held until the average run is this large, since each run has a cost of its own.
@@ -36,10 +36,10 @@ impl Run {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(self.start))
             .and_then(|_| file.read_exact(&mut bytes))
-            .map_err(no_room)?;
+            .map_err(spill_failed)?;
         drop(file);
         let rows = StreamDecoder::new().decode(&mut Buffer::from(bytes))?;
-        rows.ok_or_else(|| no_room(io::ErrorKind::UnexpectedEof.into()))
+        rows.ok_or_else(|| spill_failed(io::ErrorKind::UnexpectedEof.into()))
     }
 }
 
@@ -51,7 +51,7 @@ pub struct Sorter<'a> {
     indexes: HashMap<Box<[u8]>, usize>,
     held: Vec<RecordBatch>,
     held_bytes: usize,
-    most_held_bytes: usize,
+    max_held_bytes: usize,
     /// Made when it is first needed.
     file: Option<Arc<Mutex<File>>>,
     file_size: u64,
@@ -72,7 +72,7 @@ impl<'a> Sorter<'a> {
             indexes: HashMap::new(),
             held: Vec::new(),
             held_bytes: 0,
-            most_held_bytes: HELD_BYTES / workers,
+            max_held_bytes: HELD_BYTES / workers,
             file: None,
             file_size: 0,
         }
@@ -92,7 +92,7 @@ impl<'a> Sorter<'a> {
         self.held_bytes +=
             rows.get_array_memory_size() + rows.num_rows() * size_of::<(usize, usize)>();
         self.held.push(rows);
-        if self.held_bytes >= self.most_held_bytes.min(self.partitions.len() * RUN_BYTES) {
+        if self.held_bytes >= self.max_held_bytes.min(self.partitions.len() * RUN_BYTES) {
             self.spill()?;
         }
         Ok(())
@@ -110,7 +110,7 @@ impl<'a> Sorter<'a> {
         let held: Vec<_> = self.held.iter().collect();
         let shared = match &self.file {
             Some(file) => file,
-            None => self.file.insert(Arc::new(tempfile::tempfile().map_err(no_room)?.into())),
+            None => self.file.insert(Arc::new(tempfile::tempfile().map_err(spill_failed)?.into())),
         };
         let mut file = shared.lock().unwrap_or_else(PoisonError::into_inner);
         let mut file = BufWriter::new(&mut *file);
@@ -119,14 +119,14 @@ impl<'a> Sorter<'a> {
             let rows = interleave_record_batch(&held, &std::mem::take(&mut partition.held_rows))?;
             bytes.clear();
             StreamWriter::try_new(&mut bytes, rows.schema_ref())?.write(&rows)?;
-            file.write_all(&bytes).map_err(no_room)?;
+            file.write_all(&bytes).map_err(spill_failed)?;
             let (start, size) = (self.file_size, bytes.len());
             partition.runs.push(Run { file: shared.clone(), start, size });
             self.file_size += size as u64;
         }
         self.held.clear();
         self.held_bytes = 0;
-        file.flush().map_err(no_room)
+        file.flush().map_err(spill_failed)
     }
 
     pub fn finish(mut self) -> Result<Vec<(Struct, Vec<Run>)>> {
@@ -149,14 +149,14 @@ fn check_count(partitions: usize) -> Result<()> {
     if partitions <= MAX_PARTITIONS {
         return Ok(());
     }
-    Err(Error::Usage(format!(
-        "the rows are over the limit of {MAX_PARTITIONS} partitions a load, so none was inserted; \
-         split the input, or partition the table more coarsely"
-    )))
+    Err(Error::usage(format!(
+        "the rows are over the limit of {MAX_PARTITIONS} partitions a load, so none was inserted"
+    ))
+    .with_hint("split the input, or partition the table more coarsely"))
 }
 
-fn no_room(error: io::Error) -> Error {
-    Error::Other(format!(
+fn spill_failed(error: io::Error) -> Error {
+    Error::other(format!(
         "cannot keep rows in {}: {error}; no row was inserted, so point TMPDIR at a folder with \
          room for the input, and run again",
         std::env::temp_dir().display()

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::Id;
 use crate::secrets;
 use crate::warehouse::ObjectName;
 
@@ -29,7 +30,9 @@ pub struct NewEntry {
     pub migration: Option<Uuid>,
     pub phase: String,
     pub event: Event,
+    /// The step's words, for people. Code goes by `step_id`.
     pub step: Option<String>,
+    pub step_id: Option<Id>,
     pub sql: Option<String>,
     /// For people; `detail` is for programs.
     pub summary: String,
@@ -114,7 +117,7 @@ pub struct Standing {
     pub window_ends: Option<DateTime<Utc>>,
     #[serde(default)]
     pub signed_off: bool,
-    /// Those of the last health sample, while it is observed.
+    /// The warnings of the last health sample, while the migration is observed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
 }
@@ -141,9 +144,3 @@ pub struct Migration {
     pub suspended_at: Option<DateTime<Utc>>,
     pub loads_stopped_since: Option<DateTime<Utc>>,
 }
-
-/// Loads count as stopped from an entry of the first of these steps until one of the second.
-pub const PAUSE_PIPES: &str = "pause the pipes";
-pub const LOADS_RUN: &str = "see that the pipes run";
-/// The step that keeps the marker up to date, which stops nothing.
-pub const CLAIM: &str = "claim the table";

@@ -69,7 +69,8 @@ impl Ledger {
     }
 }
 
-/// A table's name may hold anything, and be longer than a file's.
+/// The name of a table's lock file. The table's own name may hold any character, and be too long
+/// for a file.
 fn lock_name(table: &ObjectName) -> String {
     hex::encode(&Sha256::digest(table.to_string())[..16])
 }

@@ -3,8 +3,11 @@
 mod entry;
 mod error;
 mod export;
+mod id;
 mod lock;
+pub mod released;
 mod row;
+mod scripts;
 #[cfg(test)]
 mod tests;
 mod verify;
@@ -17,12 +20,10 @@ use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
 use sqlx::{QueryBuilder, SqlitePool};
 use uuid::Uuid;
 
-pub use entry::{
-    Actor, CLAIM, Entry, Event, Halt, LOAD_PHASE, LOADS_RUN, Migration, NewEntry, PAUSE_PIPES,
-    Standing,
-};
+pub use entry::{Actor, Entry, Event, Halt, LOAD_PHASE, Migration, NewEntry, Standing};
 pub use error::LedgerError;
 pub use export::Lineage;
+pub use id::{CLAIM, Id, LOADS_RUN, PAUSE_PIPES};
 pub use verify::Verification;
 
 use self::row::{StoredRow, time_text};
@@ -54,6 +55,12 @@ pub struct Filter {
     pub until: Option<DateTime<Utc>>,
 }
 
+impl Filter {
+    pub fn of_migration(id: Uuid) -> Self {
+        Self { migration: Some(id), ..Self::default() }
+    }
+}
+
 impl Ledger {
     /// Creates the ledger and its folder if they are missing.
     pub async fn open(path: &Path) -> Result<Self> {
@@ -65,7 +72,7 @@ impl Ledger {
         ledger.ready().await
     }
 
-    /// A file with nothing in it is no ledger, and is not made one.
+    /// Opens a ledger without creating one. None if the file is missing or empty.
     pub async fn open_existing(path: &Path) -> Result<Option<Self>> {
         if !path.exists() {
             return Ok(None);
@@ -96,7 +103,7 @@ impl Ledger {
 
     async fn ready(mut self) -> Result<Self> {
         self.upgrade().await?;
-        self.lineage = self.blame(Lineage::read(&self.pool).await)?;
+        self.lineage = self.with_path(Lineage::read(&self.pool).await)?;
         Ok(self)
     }
 
@@ -104,7 +111,9 @@ impl Ledger {
     async fn identify(&self) -> Result<Content> {
         let identity = "SELECT application_id, (SELECT COUNT(*) FROM sqlite_schema WHERE tbl_name <> \
                  '_sqlx_migrations') FROM pragma_application_id";
-        match self.blame(sqlx::query_as::<_, (i64, i64)>(identity).fetch_one(&self.pool).await)? {
+        match self
+            .with_path(sqlx::query_as::<_, (i64, i64)>(identity).fetch_one(&self.pool).await)?
+        {
             (APPLICATION_ID, _) => Ok(Content::Ledger),
             (0, 0) => Ok(Content::Nothing),
             _ => Err(LedgerError::NotALedger(self.path.clone())),
@@ -113,7 +122,7 @@ impl Ledger {
 
     /// Writes only if a migration is due, so an auditor's read-only copy opens too.
     async fn upgrade(&self) -> Result<()> {
-        let migrator = sqlx::migrate!();
+        let migrator = self.with_path(scripts::migrator().await)?;
         let latest = migrator.iter().map(|migration| migration.version).max();
         let applied = sqlx::query_scalar("SELECT MAX(version) FROM _sqlx_migrations")
             .fetch_one(&self.pool)
@@ -124,7 +133,7 @@ impl Ledger {
         }
         if applied < latest {
             let _alone = self.lock_for_upgrade().await?;
-            self.blame(migrator.run(&self.pool).await.map_err(Into::into))?;
+            self.with_path(migrator.run(&self.pool).await.map_err(Into::into))?;
         }
         Ok(())
     }
@@ -158,13 +167,13 @@ impl Ledger {
             }
             transaction.commit().await.map(|()| row)
         };
-        let row = self.blame(appended.await)?;
+        let row = self.with_path(appended.await)?;
         row.decode().ok_or_else(|| self.tampered(row.seq))
     }
 
     pub async fn is_empty(&self) -> Result<bool> {
         let query = sqlx::query_scalar("SELECT NOT EXISTS (SELECT 1 FROM journal)");
-        self.blame(query.fetch_one(&self.pool).await)
+        self.with_path(query.fetch_one(&self.pool).await)
     }
 
     /// The account of its first migration.
@@ -172,7 +181,7 @@ impl Ledger {
         let first = sqlx::query_scalar(
             "SELECT account FROM journal WHERE migration IS NOT NULL ORDER BY seq LIMIT 1",
         );
-        self.blame(first.fetch_optional(&self.pool).await)
+        self.with_path(first.fetch_optional(&self.pool).await)
     }
 
     /// The latest migration of each table, by name.
@@ -185,7 +194,8 @@ impl Ledger {
         let names = sqlx::query_scalar(
             "SELECT DISTINCT table_name FROM journal WHERE migration IS NULL AND phase = ?",
         );
-        let names: Vec<String> = self.blame(names.bind(LOAD_PHASE).fetch_all(&self.pool).await)?;
+        let names: Vec<String> =
+            self.with_path(names.bind(LOAD_PHASE).fetch_all(&self.pool).await)?;
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
@@ -196,7 +206,7 @@ impl Ledger {
              AND migration IS NOT NULL ORDER BY seq",
         );
         let ids: Vec<String> =
-            self.blame(ids.bind(table.to_string()).fetch_all(&self.pool).await)?;
+            self.with_path(ids.bind(table.to_string()).fetch_all(&self.pool).await)?;
         Ok(ids.iter().filter_map(|id| id.parse().ok()).collect())
     }
 
@@ -205,28 +215,31 @@ impl Ledger {
     }
 
     async fn standings(&self, table: Option<&ObjectName>) -> Result<Vec<Migration>> {
-        // Release 0.1.0 journalled no restart, but reached the states below only after one.
+        let [is_a_claim, is_a_pause, is_a_restart] =
+            [CLAIM, PAUSE_PIPES, LOADS_RUN].map(|step| row::is_of_step(&step));
+        let after_a_restart = released::PHASE_AFTER_A_RESTART;
         let mut query = QueryBuilder::new(format!(
             "SELECT catalogue.seq, journal.table_name, migration, standing, at, \
              (SELECT MIN(at) FROM journal change WHERE change.migration = journal.migration \
-             AND phase = 'suspend' AND event = 'intent' AND step <> '{CLAIM}') AS suspended_at, \
+             AND phase = 'suspend' AND event = 'intent' AND NOT {is_a_claim}) AS suspended_at, \
              (SELECT MIN(at) FROM journal pause WHERE pause.migration = journal.migration \
-             AND step = '{PAUSE_PIPES}' AND seq > \
+             AND {is_a_pause} AND seq > \
              (SELECT IFNULL(MAX(seq), 0) FROM journal run WHERE run.migration = journal.migration \
-             AND (step = '{LOADS_RUN}' OR json_valid(standing) \
-             AND standing ->> 'state' IN ('build', 'observe', 'retired', 'rolled_back')))) \
+             AND ({is_a_restart} OR json_valid(standing) AND standing ->> 'state' \
+             IN ('{after_a_restart}', 'observe', 'retired', 'rolled_back')))) \
              AS loads_stopped_since FROM catalogue LEFT JOIN journal USING (seq)"
         ));
         if let Some(table) = table {
             query.push(" WHERE catalogue.table_name = ").push_bind(table.to_string());
         }
-        let rows = self.blame(
+        let rows = self.with_path(
             query.push(" ORDER BY catalogue.table_name").build().fetch_all(&self.pool).await,
         )?;
         rows.iter().map(|row| row::migration(row).map_err(|seq| self.tampered(seq))).collect()
     }
 
-    /// A migration's entries are refused if edited, since SQL is rebuilt from them and run.
+    /// The entries that match `filter`. A migration's are refused if edited, since SQL is rebuilt
+    /// from them and run.
     pub async fn entries(&self, filter: &Filter) -> Result<Vec<Entry>> {
         let mut query = QueryBuilder::new(
             "SELECT *, (SELECT hash FROM journal earlier WHERE earlier.seq = \
@@ -241,7 +254,8 @@ impl Ledger {
         for (condition, value) in conditions.into_iter().filter(|(_, value)| value.is_some()) {
             query.push(condition).push_bind(value);
         }
-        let rows = self.blame(query.push(" ORDER BY seq").build().fetch_all(&self.pool).await)?;
+        let rows =
+            self.with_path(query.push(" ORDER BY seq").build().fetch_all(&self.pool).await)?;
         let decode = |row| {
             let stored = StoredRow::read(row);
             let previous: Option<&str> = sqlx::Row::try_get(row, "previous").unwrap_or_default();
@@ -262,7 +276,7 @@ impl Ledger {
         Ok(entries)
     }
 
-    fn blame<T>(&self, result: sqlx::Result<T>) -> Result<T> {
+    fn with_path<T>(&self, result: sqlx::Result<T>) -> Result<T> {
         result.map_err(|error| LedgerError::sqlite(&self.path, error))
     }
 

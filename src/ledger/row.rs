@@ -1,12 +1,12 @@
 //! An entry as it is stored, and the hash that chains it to the one before.
 
 use chrono::{DateTime, SecondsFormat, Utc};
-use serde_json::json;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{QueryBuilder, Row, SqliteConnection};
 
-use super::{Actor, Entry, Migration, NewEntry};
+use super::{Actor, Entry, Id, Migration, NewEntry, released};
 
 /// The columns between `seq` and `hash`, in the order in which they are hashed.
 const COLUMNS: [&str; 16] = [
@@ -28,7 +28,11 @@ const COLUMNS: [&str; 16] = [
     "version",
 ];
 
-/// Hashed as the stored text, never as parsed values, so that no later version can hash it otherwise.
+/// The field of a stored `detail` that holds the step's id. A new column would change every hash.
+const STEP_ID: &str = "step_id";
+
+/// Hashed as the stored text, never as parsed values, so that no later version can hash it
+/// otherwise.
 pub struct StoredRow {
     pub seq: i64,
     cells: [Option<String>; COLUMNS.len()],
@@ -52,7 +56,7 @@ impl StoredRow {
             entry.step.clone(),
             entry.sql.clone(),
             Some(entry.summary.clone()),
-            Some(entry.detail.to_string()),
+            Some(detail_to_store(entry).to_string()),
             entry.standing.as_ref().map(|standing| json!(standing).to_string()),
             Some(operator),
             Some(account),
@@ -65,7 +69,7 @@ impl StoredRow {
         Self { hash: unhashed.hash_after(previous), ..unhashed }
     }
 
-    /// A cell that is not text reads as a text that no entry has, so that its hash fails.
+    /// A cell that is not text is read as a value that no entry has, so that the row's hash fails.
     pub fn read(row: &SqliteRow) -> Self {
         let cell = |column| {
             row.try_get::<Option<String>, _>(column).unwrap_or_else(|error| Some(error.to_string()))
@@ -122,15 +126,17 @@ impl StoredRow {
             host,
             version,
         ] = self.cells.clone();
+        let (detail, step_id) = without_step_id(serde_json::from_str(&detail?).ok()?);
         let record = NewEntry {
             table: table?.parse().ok()?,
             migration: migration.map(|id| id.parse()).transpose().ok()?,
             phase: phase?,
             event: serde_json::from_value(event?.into()).ok()?,
+            step_id: step_id.or_else(|| step.as_deref().map(released::step)),
             step,
             sql,
             summary: summary?,
-            detail: serde_json::from_str(&detail?).ok()?,
+            detail,
             standing: standing.map(|text| serde_json::from_str(&text)).transpose().ok()?,
             actor: Actor {
                 operator: operator?,
@@ -143,6 +149,27 @@ impl StoredRow {
         };
         Some(Entry { seq: self.seq, at: at?.parse().ok()?, record, hash: self.hash.clone() })
     }
+}
+
+fn detail_to_store(entry: &NewEntry) -> Value {
+    let mut detail = entry.detail.clone();
+    if let Some(id) = &entry.step_id {
+        detail[STEP_ID] = json!(id);
+    }
+    detail
+}
+
+fn without_step_id(mut detail: Value) -> (Value, Option<Id>) {
+    let Some(fields) = detail.as_object_mut() else { return (detail, None) };
+    let Some(id) = fields.remove(STEP_ID) else { return (detail, None) };
+    (if fields.is_empty() { Value::Null } else { detail }, serde_json::from_value(id).ok())
+}
+
+/// The SQL condition that a row is of this step. It searches the text, since parsing every `detail`
+/// would make `status` several times slower.
+pub fn is_of_step(id: &Id) -> String {
+    let words = released::words_of_step(id).unwrap_or_default();
+    format!(r#"(step NOT NULL AND (step = '{words}' OR instr(detail, '"{STEP_ID}":"{id}"')))"#)
 }
 
 /// Reads a line of the catalogue, or gives the number of the entry that it cannot read.

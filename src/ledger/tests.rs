@@ -1,6 +1,5 @@
 use rstest::rstest;
 use serde_json::json;
-use sqlx::AssertSqlSafe;
 use tempfile::TempDir;
 
 use super::*;
@@ -15,6 +14,7 @@ fn entry(state: &str) -> NewEntry {
         phase: state.to_owned(),
         event: Event::Transition,
         step: None,
+        step_id: None,
         sql: Some("SELECT 'é'".to_owned()),
         summary: text(),
         detail: json!({ "rows": 1 }),
@@ -51,7 +51,7 @@ async fn tamper(ledger: &Ledger, sql: &str) {
     let sql = format!(
         "DROP TRIGGER journal_is_never_updated; DROP TRIGGER journal_is_never_deleted; {sql}"
     );
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&ledger.pool).await.unwrap();
+    sqlx::raw_sql(&sql).execute(&ledger.pool).await.unwrap();
 }
 
 #[tokio::test]

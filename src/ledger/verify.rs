@@ -15,9 +15,10 @@ pub struct Verification {
 }
 
 impl Ledger {
-    /// `head` is a hash that was noted earlier: only that can show a tail cut off with care.
+    /// `head` is a hash that was noted earlier. Without it, a careful removal of the last entries
+    /// cannot be detected.
     pub async fn verify(&self, head: Option<&str>) -> Result<Verification> {
-        self.blame(self.walk(head).await)
+        self.with_path(self.walk(head).await)
     }
 
     async fn walk(&self, head: Option<&str>) -> sqlx::Result<Verification> {

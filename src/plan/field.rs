@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::PlanError;
 use super::yaml::{Node, Source, Value};
 
-/// A value that knows its key and its line, so that it can be blamed.
+/// A value that knows its key and its line, so that an error can name them.
 pub struct Field<'a> {
     pub source: Source<'a>,
     pub node: &'a Node,

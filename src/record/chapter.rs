@@ -1,4 +1,5 @@
-//! One migration's part of a record: the verdict and a summary first, then the sections behind them.
+//! One migration's part of a record: the verdict and a summary first, then the sections behind
+//! them.
 
 use super::document::{Banner, Block, Fact, Style, code, fact, plain, quiet};
 use super::sections::{SECTIONS, checks, events, observation, statements};
@@ -26,7 +27,8 @@ impl<'a> Chapter<'a> {
         verdict::of(&self.story, self.is_verified)
     }
 
-    /// `seal` joins the summary, in a record with no page of contents to hold it.
+    /// `seal` is added to the summary. It is given when the record has no page of contents to hold
+    /// it.
     pub fn blocks(&self, seal: Option<Fact>) -> Vec<Block> {
         let (mut links, mut sections) = (Vec::new(), Vec::new());
         for (number, (title, compose)) in SECTIONS.iter().enumerate() {

@@ -1,4 +1,5 @@
-//! A whole record: what it covers, whether its journal can be trusted, and a chapter a migration.
+//! A whole record: what it covers, whether its journal can be trusted, and a chapter for each
+//! migration.
 
 use super::Record;
 use super::chapter::Chapter;
@@ -10,7 +11,8 @@ use super::wording::{count, tally, time};
 use crate::ledger::{Filter, LOAD_PHASE};
 use crate::warehouse::list;
 
-/// One shifted entry can fault all that follow; the rest are in the section on the chain.
+/// How many faults the alarm lists, since one shifted entry can break all that follow. The rest are
+/// in the section on the chain.
 const FAULTS_IN_ALARM: usize = 3;
 
 pub struct Cover<'a> {

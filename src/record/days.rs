@@ -5,7 +5,7 @@ use indicatif::HumanCount;
 use serde_json::Value;
 
 use super::document::{Block, Tone, badge, figure};
-use super::wording::{count, items, said, words};
+use super::wording::{count, items, one_line, words};
 
 /// The plot's part of the drawing.
 const LEFT: f64 = 76.0;
@@ -13,7 +13,7 @@ const WIDTH: f64 = 676.0;
 const FLOOR: f64 = 170.0;
 const HEIGHT: f64 = 150.0;
 const WIDEST_BAR: f64 = 26.0;
-/// So that one faulty day shows among years.
+/// The least width of a faulty day's band, so that it shows in a chart of several years.
 const THINNEST_BAND: f64 = 3.0;
 const MOST_LABELS: usize = 8;
 /// Beyond this, days that are equal are in the chart but not in the table.
@@ -53,7 +53,7 @@ pub fn exhibit(days: &Value) -> Vec<Block> {
     }
     let rows = listed.into_iter().map(|day| {
         let [here, there] = day.rows.map(|rows| figure(HumanCount(rows)));
-        [figure(&day.name), here, there, badge(day.tone(), &day.verdict)]
+        [figure(&day.name), here, there, badge(day.tone(), words(&day.verdict))]
     });
     let table = Block::table(["Day", "Rows here", "Rows in legacy", "Verdict"], rows);
     vec![Block::DayChart(DayChart { days }), Block::Paragraph(caption), table]
@@ -64,14 +64,14 @@ impl Day {
         Self {
             name: day["day"].as_str().unwrap_or("no day").to_owned(),
             rows: ["rows", "legacy_rows"].map(|side| day[side].as_u64().unwrap_or_default()),
-            verdict: words(&said(&day["verdict"])),
+            verdict: one_line(&day["verdict"]),
         }
     }
 
     fn tone(&self) -> Tone {
         match self.verdict.as_str() {
             "equal" => Tone::Good,
-            "still loading" => Tone::Neutral,
+            "still_loading" => Tone::Neutral,
             _ => Tone::Bad,
         }
     }

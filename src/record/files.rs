@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Record;
 use super::story::short_id;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::ledger::{Filter, Ledger, Migration};
 
 const FOLDER: &str = "records";
@@ -22,17 +22,18 @@ pub async fn write_final(ledger: &Ledger, migration: &Migration) -> Result<Vec<P
         ..Filter::default()
     };
     let mut record = Record::read(ledger, scope, None).await?;
-    // Not by the clock, so that the same journal gives the same files.
+    // Date it by the last entry and not by the clock, so that the same journal gives the same
+    // files.
     record.dated = record.entries.last().map_or(migration.since, |entry| entry.at);
     let folder = ledger.path().with_file_name(FOLDER);
     let formats = [("html", record.html() + "\n"), ("md", record.markdown() + "\n")];
     save(&folder, &stem(migration), &formats).map_err(|error| {
-        Error::Other(format!(
-            "cannot write the record of {} into {}: {error}; mend that, or print the record with \
-             `cutover journal --format html`",
+        Error::other(format!(
+            "cannot write the record of {} into {}: {error}",
             migration.table,
             folder.display()
         ))
+        .with_hint("mend that, or print the record with `cutover journal --format html`")
     })
 }
 
@@ -55,7 +56,8 @@ fn save(folder: &Path, stem: &str, formats: &[(&str, String)]) -> io::Result<Vec
     for (extension, text) in formats {
         let path = path(&name, extension);
         if !path.exists() {
-            // Made like any other file: a temporary one could be read by its owner alone.
+            // Create it with ordinary permissions. Only its owner could read a default temporary
+            // file.
             let mut draft = tempfile::Builder::new().make_in(folder, |at| File::create_new(at))?;
             draft.write_all(text.as_bytes())?;
             draft.as_file().sync_all()?;

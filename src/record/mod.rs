@@ -1,8 +1,8 @@
 //! The journal as a document for an auditor. `docs/record.md` says what is in it.
 //!
-//! Entries are sorted into one story a migration and composed into a [`Document`] of plain text,
-//! which either format can write. Kinds, phases and checks are only names here, and details only
-//! JSON, so that any kind of migration has a record.
+//! Entries are sorted into one story for each migration and composed into a [`Document`] of plain
+//! text, which either format can write. Kinds, their phases and their checks are only names here,
+//! and baselines and evidence only JSON, so that any kind of migration has a record.
 
 mod chapter;
 mod cover;
@@ -26,13 +26,13 @@ pub use files::write_final;
 
 use self::cover::Cover;
 use self::document::Document;
-use crate::engine::Result;
+use crate::error::Result;
 use crate::ledger::{Entry, Filter, Ledger, LedgerError, Verification};
 
 pub struct Record {
     scope: Filter,
     ledger_id: String,
-    /// Those outside the period too, which say what a migration is and what became of it.
+    /// Includes entries outside the period, which say what a migration is and what became of it.
     entries: Vec<Entry>,
     dated: DateTime<Utc>,
     /// Of the whole journal, whatever the scope.

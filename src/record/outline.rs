@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::document::{Block, fact, plain};
-use super::wording::{capitalised, said, words};
+use super::wording::{capitalised, one_line, words};
 
 /// The fields that hold SQL.
 const SQL: [&str; 4] = ["ddl", "definition", "query", "sql"];
@@ -24,7 +24,7 @@ fn lay_out(title: &str, value: &Value, blocks: &mut Vec<Block>) {
     };
     match value {
         Value::Object(fields) => {
-            let filled = fields.iter().filter(|(_, value)| !said(value).is_empty());
+            let filled = fields.iter().filter(|(_, value)| !one_line(value).is_empty());
             let (small, large): (Vec<_>, Vec<_>) = filled.partition(|field| is_cell(*field));
             let facts = small.iter().map(|(name, value)| fact(label(name), [plain(cell(value))]));
             put(Block::Facts(facts.collect()));
@@ -45,12 +45,12 @@ fn lay_out(title: &str, value: &Value, blocks: &mut Vec<Block>) {
             }
         }
         Value::Null => {}
-        // Only SQL is too large for a cell and has no parts.
+        // A value with no parts gets here only if it is SQL, which is too large for a cell.
         _ if !title.is_empty() => {
             let caption = vec![plain(title)];
-            blocks.push(Block::Listing { caption, language: "sql", code: said(value) });
+            blocks.push(Block::Listing { caption, language: "sql", code: one_line(value) });
         }
-        _ => put(Block::Paragraph(said(value))),
+        _ => put(Block::Paragraph(one_line(value))),
     }
 }
 
@@ -77,16 +77,16 @@ fn label(name: &str) -> String {
 
 /// A line for each field, if it has fields.
 fn cell(value: &Value) -> String {
-    let Value::Object(fields) = value else { return said(value) };
-    let filled = fields.iter().filter(|(_, value)| !said(value).is_empty());
-    let lines = filled.map(|(name, value)| format!("{}: {}", words(name), said(value)));
+    let Value::Object(fields) = value else { return one_line(value) };
+    let filled = fields.iter().filter(|(_, value)| !one_line(value).is_empty());
+    let lines = filled.map(|(name, value)| format!("{}: {}", words(name), one_line(value)));
     lines.collect::<Vec<_>>().join(",\n")
 }
 
 /// With the name first and cells of several lines last, and no column that every row leaves empty.
 fn table(rows: &[Value]) -> Block {
     let mut names: Vec<_> = rows.iter().filter_map(Value::as_object).flatten().collect();
-    names.retain(|(_, value)| !said(value).is_empty());
+    names.retain(|(_, value)| !one_line(value).is_empty());
     names.sort_by_key(|(name, _)| *name);
     names.dedup_by_key(|(name, _)| *name);
     names.sort_by_key(|(name, value)| (*name != "name", value.is_object()));

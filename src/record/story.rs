@@ -3,21 +3,11 @@
 use std::collections::HashMap;
 
 use chrono::{DateTime, Utc};
-use serde_json::Value;
 use uuid::Uuid;
 
-use super::wording::{items, said};
+use crate::journal::{Detail, Finding, Health, Outcome, Phase, Started, Status};
 use crate::ledger::{Entry, Event, Filter, Halt, Standing};
 use crate::warehouse::ObjectName;
-
-/// The states that every kind of migration has, after phases of its own.
-pub mod state {
-    pub const OBSERVE: &str = "observe";
-    pub const RETIRING: &str = "retiring";
-    pub const RETIRED: &str = "retired";
-    pub const ROLLING_BACK: &str = "rolling_back";
-    pub const ROLLED_BACK: &str = "rolled_back";
-}
 
 pub struct Story<'a> {
     pub id: Uuid,
@@ -28,10 +18,9 @@ pub struct Story<'a> {
 }
 
 /// What a check found, in an entry of its own or in a health sample.
-#[derive(Clone, Copy)]
 pub struct Run<'a> {
     pub entry: &'a Entry,
-    pub finding: &'a Value,
+    pub finding: Finding<String>,
 }
 
 pub struct Interruption<'a> {
@@ -93,8 +82,10 @@ impl<'a> Story<'a> {
     }
 
     /// The detail of its first entry: the plan, the baseline and the way back.
-    pub fn start(&self) -> &'a Value {
-        self.latest(Event::Started).map_or(&Value::Null, |entry| &entry.record.detail)
+    pub fn start(&self) -> Started {
+        self.latest(Event::Started)
+            .and_then(|entry| Started::of(&entry.record).ok())
+            .unwrap_or_default()
     }
 
     pub fn standing(&self) -> Option<&'a Standing> {
@@ -109,11 +100,16 @@ impl<'a> Story<'a> {
         self.standing().map_or(&self.last().record.phase, |standing| &standing.state)
     }
 
+    /// None while it is on its kind's own route.
+    pub fn phase(&self) -> Option<Phase> {
+        Phase::beyond_the_route(self.state())
+    }
+
     /// The last run of each check, in the order in which they first ran.
     pub fn last_runs(&self) -> Vec<Run<'a>> {
         let mut latest: Vec<Run> = Vec::new();
         for run in self.entries.iter().flat_map(|entry| Run::all_in(entry)) {
-            match latest.iter_mut().find(|seen| seen.finding["id"] == run.finding["id"]) {
+            match latest.iter_mut().find(|seen| seen.finding.id == run.finding.id) {
                 Some(seen) => *seen = run,
                 None => latest.push(run),
             }
@@ -122,7 +118,7 @@ impl<'a> Story<'a> {
     }
 
     /// The checks whose last run ended with `status`.
-    pub fn checks_that(&self, status: &str) -> Vec<String> {
+    pub fn checks_that(&self, status: Status) -> Vec<String> {
         self.last_runs().iter().filter(|run| run.status() == status).map(Run::check).collect()
     }
 
@@ -145,7 +141,7 @@ impl<'a> Story<'a> {
                     }
                     note("resume", &record.summary);
                 }
-                (Event::Outcome, _) if record.detail["probed"] == true => {
+                (Event::Outcome, _) if Outcome::of(record).is_ok_and(|outcome| outcome.probed) => {
                     let step = record.step.as_deref().unwrap_or("a change");
                     note("lost reply", &format!("{step}: {}", record.summary));
                 }
@@ -163,33 +159,33 @@ impl<'a> Story<'a> {
 impl<'a> Run<'a> {
     pub fn all_in(entry: &'a Entry) -> impl DoubleEndedIterator<Item = Self> {
         let findings = match entry.record.event {
-            Event::Check => std::slice::from_ref(&entry.record.detail),
-            Event::Health => items(&entry.record.detail["checks"]),
-            _ => &[],
+            Event::Check => Vec::from_iter(Finding::of(&entry.record)),
+            Event::Health => health_of(entry).map(|health| health.checks).unwrap_or_default(),
+            _ => Vec::new(),
         };
-        findings.iter().map(move |finding| Self { entry, finding })
+        findings.into_iter().map(move |finding| Self { entry, finding })
     }
 
     pub fn check(&self) -> String {
-        said(&self.finding["id"])
+        self.finding.id.clone()
     }
 
-    pub fn status(&self) -> &'a str {
-        self.finding["status"].as_str().unwrap_or("unknown")
+    pub fn status(&self) -> Status {
+        self.finding.status
     }
+}
 
-    pub fn detail(&self) -> String {
-        said(&self.finding["detail"])
-    }
+pub fn health_of(sample: &Entry) -> Option<Health<String>> {
+    Health::of(&sample.record).ok()
 }
 
 pub fn last_standing<'a>(entries: &[&'a Entry]) -> Option<&'a Standing> {
     entries.iter().rev().find_map(|entry| entry.record.standing.as_ref())
 }
 
-/// A sample that does not say so is not healthy.
+/// Whether the sample says that it is healthy. One that does not say counts as unhealthy.
 pub fn is_healthy(sample: &Entry) -> bool {
-    sample.record.detail["healthy"] == true
+    health_of(sample).is_some_and(|health| health.healthy)
 }
 
 pub fn short_id(migration: Uuid) -> String {

@@ -4,15 +4,17 @@ use askama::Template;
 use chrono::{DateTime, Utc};
 
 use super::document::{Block, code, figure, plain};
-use super::story::{Story, state};
+use super::story::Story;
 use super::wording::{duration, time};
+use crate::journal::Phase;
 use crate::ledger::Entry;
 
 /// The bars' part of the drawing.
 const LEFT: f64 = 250.0;
 const WIDTH: f64 = 440.0;
 const ROW_HEIGHT: usize = 21;
-/// Weeks of observation would leave nothing of the other phases, so its bar has a fixed width.
+/// The fixed width of the bar for observation. Drawn to scale, its weeks would leave no room for
+/// the other phases.
 const RESTING_WIDTH: f64 = 70.0;
 const THINNEST: f64 = 2.0;
 
@@ -48,7 +50,7 @@ impl Timeline {
         let interruptions = story.interruptions();
         let mut stays = Vec::new();
         for (index, (phase, entered)) in moves.iter().enumerate() {
-            if [state::RETIRED, state::ROLLED_BACK].contains(&phase.as_str()) {
+            if [Phase::Retired.name(), Phase::RolledBack.name()].contains(&phase.as_str()) {
                 continue;
             }
             let left = moves.get(index + 1).map(|(_, entry)| *entry);
@@ -110,7 +112,7 @@ impl Timeline {
 
 impl Stay {
     fn is_resting(&self) -> bool {
-        self.phase == state::OBSERVE
+        self.phase == Phase::Observe.name()
     }
 
     fn seconds_until(&self, at: DateTime<Utc>) -> f64 {

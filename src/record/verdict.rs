@@ -1,8 +1,9 @@
 //! How a migration stands, in a line, with whatever speaks against it.
 
 use super::document::{Banner, Tone};
-use super::story::{Story, is_healthy, state};
+use super::story::{Story, is_healthy};
 use super::wording::{count, time};
+use crate::journal::{Phase, Status};
 use crate::ledger::{Event, Halt};
 use crate::warehouse::list;
 
@@ -24,42 +25,37 @@ pub fn of(story: &Story, is_verified: bool) -> Banner {
 
 fn outcome(story: &Story) -> (Tone, String, &'static str) {
     let is_signed = story.latest(Event::SignOff).is_some();
-    let (tone, headline, meaning) = match story.state() {
-        state::OBSERVE | state::RETIRED if only_copied(story) => (
+    let (tone, headline, meaning) = match story.phase() {
+        Some(Phase::Observe | Phase::Retired) if story.start().only_copies() => (
             Tone::Good,
             if is_signed { "Copied and signed off" } else { "Copied" },
             "A validated copy was put beside the table, which keeps its name.",
         ),
-        state::RETIRED => (
+        Some(Phase::Retired) => (
             Tone::Good,
             if is_signed { "Migrated, signed off and retired" } else { "Migrated and retired" },
             "The migration is complete, and can no longer be rolled back.",
         ),
-        state::RETIRING => (
+        Some(Phase::Retiring) => (
             Tone::Caution,
             "Migrated; retirement is unfinished",
             "The old objects are being dropped, so it can no longer be rolled back.",
         ),
-        state::OBSERVE => (
+        Some(Phase::Observe) => (
             Tone::Good,
             if is_signed { "Migrated and signed off" } else { "Migrated, under observation" },
             "The old objects are still there, for a rollback.",
         ),
-        state::ROLLED_BACK => (Tone::Neutral, "Rolled back", "The migration was undone."),
-        state::ROLLING_BACK => {
+        Some(Phase::RolledBack) => (Tone::Neutral, "Rolled back", "The migration was undone."),
+        Some(Phase::RollingBack) => {
             (Tone::Caution, "Rollback is unfinished", "The migration is not yet undone.")
         }
-        phase => {
+        _ => {
             let meaning = "The migration has not been through all of its phases.";
-            return (Tone::Caution, format!("Unfinished, in phase {phase}"), meaning);
+            return (Tone::Caution, format!("Unfinished, in phase {}", story.state()), meaning);
         }
     };
     (tone, headline.to_owned(), meaning)
-}
-
-fn only_copied(story: &Story) -> bool {
-    let mut facts = story.first().record.detail["facts"].as_array().into_iter().flatten();
-    facts.any(|fact| fact[0] == "eventual" && fact[1] == "native")
 }
 
 /// Each has a tone, a label for the headline, and a sentence.
@@ -70,10 +66,10 @@ fn reservations(story: &Story) -> Vec<(Tone, String, String)> {
         found.push((Tone::Bad, "blocked".to_owned(), format!("It is blocked: {cause}")));
     }
     // Checks and samples are of the new objects, which a rollback has taken away.
-    if story.state() == state::ROLLED_BACK {
+    if story.phase() == Some(Phase::RolledBack) {
         return found;
     }
-    for (status, tone) in [("failed", Tone::Bad), ("waived", Tone::Caution)] {
+    for (status, tone) in [(Status::Failed, Tone::Bad), (Status::Waived, Tone::Caution)] {
         let checks = story.checks_that(status);
         if !checks.is_empty() {
             let label = format!("{} {status}", count(checks.len(), "check"));

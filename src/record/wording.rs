@@ -56,15 +56,15 @@ pub fn capitalised(text: &str) -> String {
 }
 
 /// Any value on one line; an absent one as nothing.
-pub fn said(value: &Value) -> String {
+pub fn one_line(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
         Value::Bool(yes) => if *yes { "yes" } else { "no" }.to_owned(),
         Value::Number(number) => number.to_string(),
-        Value::Array(items) => list(items.iter().map(said)),
+        Value::Array(items) => list(items.iter().map(one_line)),
         Value::Object(fields) => {
-            list(fields.iter().map(|(name, value)| format!("{name}: {}", said(value))))
+            list(fields.iter().map(|(name, value)| format!("{name}: {}", one_line(value))))
         }
     }
 }

@@ -1,7 +1,9 @@
-//! The crash driver. It sees only requests, so it covers any command, kind and new step unasked.
+//! The crash driver. It sees only requests, so it covers any command, kind or new step with no
+//! extra code.
 //!
 //! One run is watched to its end, and its folder is saved before and after every change and inside
-//! every block. Each snapshot is what a kill at that point leaves. Files arrive around every change.
+//! every block. Each snapshot is what a kill at that point leaves. Files arrive around every
+//! change.
 
 use std::io;
 use std::ops::ControlFlow;
@@ -11,7 +13,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use async_trait::async_trait;
 
 use super::Snapshot;
-use crate::engine::Result;
+use crate::error::Result;
 use crate::sandbox::{Sandbox, Session};
 use crate::warehouse::{Effect, Request, Rows, Warehouse, WarehouseError};
 

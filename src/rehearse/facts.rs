@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::Double;
+use super::Replica;
 use crate::catalog::{self, CopyStatement, Grant, Kind, Scope};
-use crate::engine::Result;
+use crate::error::Result;
 use crate::warehouse::{Client, ObjectName, list};
 
 #[derive(Default)]
@@ -12,8 +12,8 @@ pub struct Facts(BTreeSet<String>);
 
 impl Facts {
     /// What readers can tell of the name, whether a table or a view holds it.
-    pub async fn public(client: &Client, double: &Double) -> Result<Self> {
-        let (name, mut facts) = (&double.plan.plan.table, Self::default());
+    pub async fn public(client: &Client, replica: &Replica) -> Result<Self> {
+        let (name, mut facts) = (&replica.plan.plan.table, Self::default());
         let Some(object) = catalog::objects(client, Scope::Named(name)).await?.pop() else {
             return Ok(facts);
         };
@@ -23,7 +23,7 @@ impl Facts {
             format!(
                 "column {place}, {} {} '{comment}'",
                 column.name,
-                double.kind.lasting_type(column)
+                replica.kind.lasting_type(column)
             )
         }));
         if object.kind != Kind::View {
@@ -46,7 +46,7 @@ impl Facts {
         }
         for pipe in catalog::pipes(client, Scope::Account).await? {
             let name = &pipe.name;
-            // Spelling aside, since a rollback qualifies bare names.
+            // Ignore how the COPY is spelt, since a rollback qualifies bare names.
             let copy = CopyStatement::parse(&pipe.definition, name);
             let state = catalog::pipe_status(client, name).await?.execution_state;
             facts.0.insert(format!("the pipe {name}, {state}"));

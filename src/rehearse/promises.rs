@@ -4,110 +4,109 @@ use std::fs;
 use std::sync::Arc;
 
 use super::facts::Facts;
-use super::replica::{HALLMARK, unwritable};
-use super::scene::{Action, OPERATOR, Rehearsal, Scene, yes};
+use super::replica::{MADE_UP_PREFIX, unwritable};
 use super::site::{answer, no_room};
-use super::{Promise, Snapshot, Watch};
+use super::trial::{Action, OPERATOR, Rehearsal, Trial, yes};
+use super::{Promise, Snapshot, Watch, WrongSetting};
 use crate::catalog::{self, Object, Scope};
+use crate::contract::PlanFile;
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Journal, Phase, Result, Status};
+use crate::engine::Replay;
+use crate::error::{Error, Result};
+use crate::journal::{Check, Phase, Status};
 use crate::ledger::{Event, Filter, Ledger};
-use crate::plan::PlanFile;
-use crate::warehouse::{ObjectName, list};
+use crate::warehouse::list;
 
-pub async fn name_is_readable(scene: &Scene, after: &str) -> Result<()> {
-    let query = format!("SELECT * FROM {} LIMIT 1", scene.table());
-    for role in scene.double().readers.iter().map(|reader| &reader.role) {
-        let refusal = answer(scene.site.read_as(role, &query).await)?.err();
+pub async fn name_is_readable(trial: &Trial, after: &str) -> Result<()> {
+    let query = format!("SELECT * FROM {} LIMIT 1", trial.table());
+    for role in trial.replica().readers.iter().map(|reader| &reader.role) {
+        let refusal = answer(trial.site.read_as(role, &query).await)?.err();
         let fault = refusal.map(|why| format!("after `{after}`, {role} cannot read: {why}"));
-        scene.note(Promise::P2, fault);
+        trial.note(Promise::P2, fault);
     }
     Ok(())
 }
 
-/// Only the statements that can hand the name over are worth the look.
-pub async fn switch_is_proven(scene: &Scene, after: &str) -> Result<()> {
-    let kind = &scene.double().kind;
-    let can_switch = ["VIEW", "RENAME", "EXECUTE IMMEDIATE"].iter().any(|it| after.contains(it));
-    if can_switch && kind.has_switched(&scene.site.admin).await? {
-        let ledger = Ledger::open(&scene.site.ledger()).await?;
-        let lacking = unproven(&ledger, scene.table(), kind.proof()).await?;
+/// Tests P10: if readers have been switched, the checks have passed or been waived.
+pub async fn switch_is_proven(trial: &Trial, after: &str) -> Result<()> {
+    let kind = &trial.replica().kind;
+    if kind.has_switched(&trial.site.admin).await? {
+        let ledger = Ledger::open(&trial.site.ledger()).await?;
+        let lacking = unproven(&ledger, &trial.replica().plan, kind.proof()).await?;
         let fault = format!("after `{after}`, readers have rows that lack {}", list(&lacking));
-        scene.note(Promise::P10, (!lacking.is_empty()).then_some(fault));
+        trial.note(Promise::P10, (!lacking.is_empty()).then_some(fault));
     }
     Ok(())
 }
 
-/// Those of `checks` that have neither passed nor been waived in the latest migration of `table`.
-pub async fn unproven(
-    ledger: &Ledger,
-    table: &ObjectName,
-    checks: &[CheckId],
-) -> Result<Vec<CheckId>> {
-    let Some(migration) = ledger.migration(table).await? else { return Ok(checks.to_vec()) };
-    let history = Journal::history(ledger, migration.id).await?;
-    let is_unproven =
-        |id: &CheckId| history.finding(*id).is_none_or(|it| it.status == Status::Failed);
+/// Those of `checks` that have neither passed nor been waived in the latest migration of the plan's
+/// table.
+pub async fn unproven(ledger: &Ledger, file: &PlanFile, checks: &[Check]) -> Result<Vec<Check>> {
+    let Some(migration) = ledger.migration(&file.plan.table).await? else {
+        return Ok(checks.to_vec());
+    };
+    let replay = Replay::read(ledger, migration.id, &file.kind.rules).await?;
+    let is_unproven = |id: &Check| replay.finding(*id).is_none_or(|it| it.status == Status::Failed);
     Ok(checks.iter().copied().filter(is_unproven).collect())
 }
 
 /// Tests all that must hold once a migration has come to rest in `end`. Gives what is there, unless
 /// that is too broken to be read.
-pub async fn at_rest(scene: &Scene, end: Phase) -> Result<Option<Facts>> {
+pub async fn at_rest(trial: &Trial, end: Phase) -> Result<Option<Facts>> {
     let inspected = async {
-        let facts = Facts::all(&scene.site.admin, scene.table()).await?;
-        inspect(scene, end).await.map(|()| facts)
+        let facts = Facts::all(&trial.site.admin, trial.table()).await?;
+        inspect(trial, end).await.map(|()| facts)
     };
     let unreadable = |why: &String| {
-        scene.note(Promise::P2, Some(format!("what is there in `{end}` cannot be read: {why}")))
+        trial.note(Promise::P2, Some(format!("what is there in `{end}` cannot be read: {why}")))
     };
     Ok(answer(inspected.await)?.inspect_err(unreadable).ok())
 }
 
-async fn inspect(scene: &Scene, end: Phase) -> Result<()> {
-    every_file_is_loaded_once(scene, end).await?;
-    let shape = Facts::public(&scene.site.admin, scene.double()).await?;
-    scene.note(Promise::P4, shape.departure_from(&scene.rehearsal.public_shape));
-    if end != Phase::RolledBack && scene.double().kind.hides_its_objects() {
-        internals_are_hidden(scene).await?;
+async fn inspect(trial: &Trial, end: Phase) -> Result<()> {
+    every_file_is_loaded_once(trial, end).await?;
+    let shape = Facts::public(&trial.site.admin, trial.replica()).await?;
+    trial.note(Promise::P4, shape.departure_from(&trial.rehearsal.public_shape));
+    if end != Phase::RolledBack && trial.replica().kind.hides_its_objects() {
+        internals_are_hidden(trial).await?;
     }
-    journal_is_whole(scene).await?;
-    scene.double().kind.at_rest(scene, end).await
+    journal_is_whole(trial).await?;
+    trial.replica().kind.at_rest(trial, end).await
 }
 
-async fn every_file_is_loaded_once(scene: &Scene, end: Phase) -> Result<()> {
-    let (feeds, table) = (&scene.double().feeds, scene.double().kind.loaded_table(end));
-    let expected = feeds.expected(&scene.site, scene.rehearsal.loaded_at_first)?;
-    let found = feeds.loaded(&scene.site, &table).await?;
+async fn every_file_is_loaded_once(trial: &Trial, end: Phase) -> Result<()> {
+    let (feeds, table) = (&trial.replica().feeds, trial.replica().kind.loaded_table(end));
+    let expected = feeds.expected(&trial.site, trial.rehearsal.loaded_at_first)?;
+    let found = feeds.loaded(&trial.site, &table).await?;
     let fault =
         (found != expected).then(|| format!("{table} holds {found}, and should hold {expected}"));
     if end == Phase::RolledBack {
-        scene.note(Promise::P6, fault.clone());
+        trial.note(Promise::P6, fault.clone());
     }
-    scene.note(Promise::P1, fault);
+    trial.note(Promise::P1, fault);
     Ok(())
 }
 
-/// The double has no other table, so whatever else is named after it is the migration's.
-async fn internals(scene: &Scene) -> Result<Vec<Object>> {
-    let mut objects = catalog::objects(&scene.site.admin, Scope::Family(scene.table())).await?;
-    objects.retain(|object| object.name != *scene.table());
+/// The replica has no other table, so whatever else is named after it is the migration's.
+async fn internals(trial: &Trial) -> Result<Vec<Object>> {
+    let mut objects = catalog::objects(&trial.site.admin, Scope::Family(trial.table())).await?;
+    objects.retain(|object| object.name != *trial.table());
     Ok(objects)
 }
 
-async fn internals_are_hidden(scene: &Scene) -> Result<()> {
-    for Object { name, .. } in internals(scene).await? {
+async fn internals_are_hidden(trial: &Trial) -> Result<()> {
+    for Object { name, .. } in internals(trial).await? {
         let query = format!("SELECT 1 FROM {name} LIMIT 1");
-        for reader in scene.double().readers.iter().filter(|reader| !reader.inherits_owner) {
-            let read = answer(scene.site.read_as(&reader.role, &query).await)?;
-            scene.note(Promise::P4, read.ok().map(|_| format!("{} can read {name}", reader.role)));
+        for reader in trial.replica().readers.iter().filter(|reader| !reader.inherits_owner) {
+            let read = answer(trial.site.read_as(&reader.role, &query).await)?;
+            trial.note(Promise::P4, read.ok().map(|_| format!("{} can read {name}", reader.role)));
         }
     }
     Ok(())
 }
 
-async fn journal_is_whole(scene: &Scene) -> Result<()> {
-    let ledger = Ledger::open(&scene.site.ledger()).await?;
+async fn journal_is_whole(trial: &Trial) -> Result<()> {
+    let ledger = Ledger::open(&trial.site.ledger()).await?;
     let mut faults = ledger.verify(None).await?.faults;
     let entries = ledger.entries(&Filter::default()).await?;
     let sql_of =
@@ -115,65 +114,68 @@ async fn journal_is_whole(scene: &Scene) -> Result<()> {
     if !sql_of(Event::Intent).eq(sql_of(Event::Outcome)) {
         faults.push("the intents and the outcomes do not pair up".to_owned());
     }
-    if serde_json::to_string(&entries)?.contains(HALLMARK) {
+    if serde_json::to_string(&entries)?.contains(MADE_UP_PREFIX) {
         faults.push("the journal holds a made-up cell's value".to_owned());
     }
-    scene.note(Promise::P9, faults.into_iter().next());
+    trial.note(Promise::P9, faults.into_iter().next());
     Ok(())
 }
 
-/// P7 to P10 are about what goes wrong, so each is tested by wronging the table or the plan.
-pub async fn under_provocation(rehearsal: &Arc<Rehearsal>, migrated: &Snapshot) -> Result<()> {
-    let scene = Scene::open(rehearsal, migrated, "with the ledger edited").await?;
-    for object in internals(&scene).await? {
-        if object.name != rehearsal.double.kind.loaded_table(Phase::Observe) {
+/// Tests P7 to P10. They are about what goes wrong, so each test damages the table or the plan.
+pub async fn test_failure_promises(rehearsal: &Arc<Rehearsal>, migrated: &Snapshot) -> Result<()> {
+    let trial = Trial::open(rehearsal, migrated, "with the ledger edited").await?;
+    for object in internals(&trial).await? {
+        if object.name != rehearsal.replica.kind.loaded_table(Phase::Observe) {
             let story = format!("rolled back with another's table as {}", object.name.name);
-            a_stranger_is_left_alone(&Scene::open(rehearsal, migrated, story).await?, &object)
+            a_stranger_is_left_alone(&Trial::open(rehearsal, migrated, story).await?, &object)
                 .await?;
         }
     }
-    a_blind_check_fails(&*Scene::open(rehearsal, migrated, "with nothing to compare").await?)
+    a_blind_check_fails(&*Trial::open(rehearsal, migrated, "with nothing to compare").await?)
         .await?;
     a_wrong_plan_switches_nobody(rehearsal).await?;
-    tampering_shows(&scene).await
+    tampering_shows(&trial).await
 }
 
 async fn a_wrong_plan_switches_nobody(rehearsal: &Arc<Rehearsal>) -> Result<()> {
-    let double = &rehearsal.double;
-    // If the plan itself disagrees with V1, its opposite may well agree.
-    let is_in_doubt = rehearsal.waived.get().is_some_and(|it| it.contains(&CheckId::Oracle));
-    let Some((key, value)) = double.kind.wrong_setting().filter(|_| !is_in_doubt) else {
+    let replica = &rehearsal.replica;
+    // If the check has failed on the plan itself, it may well pass on the opposite of that plan.
+    let is_in_doubt = |wrong: &WrongSetting| {
+        rehearsal.waived.get().is_some_and(|it| it.contains(&wrong.found_by))
+    };
+    let Some(WrongSetting { key, value, .. }) =
+        replica.kind.wrong_setting().filter(|it| !is_in_doubt(it))
+    else {
         return Ok(());
     };
     let mut keys: serde_yaml::Mapping =
-        serde_yaml::from_str(&double.plan.text).map_err(unwritable)?;
+        serde_yaml::from_str(&replica.plan.text).map_err(unwritable)?;
     keys.insert(key.into(), value);
-    let plan =
-        PlanFile::parse(&double.plan.origin, &serde_yaml::to_string(&keys).map_err(unwritable)?)?;
-    let scene = Scene::open(rehearsal, &double.snapshot, format!("with a wrong `{key}`")).await?;
-    let controller = scene.controller(Arc::new(scene.site.sandbox.session())).await?;
+    let plan = replica.plan.with_text(&serde_yaml::to_string(&keys).map_err(unwritable)?)?;
+    let trial = Trial::open(rehearsal, &replica.snapshot, format!("with a wrong `{key}`")).await?;
+    let controller = trial.controller(Arc::new(trial.site.sandbox.session())).await?;
     let mut ended = Box::pin(controller.apply(&plan, ApplyOptions::default(), &yes)).await;
     if matches!(ended, Err(Error::ChecksFailed(_))) {
-        ended = Box::pin(controller.resume(scene.table())).await;
+        ended = Box::pin(controller.resume(trial.table())).await;
     }
     if let Err(Error::Interrupted) = ended {
         return ended;
     }
-    let has_switched = double.kind.has_switched(&scene.site.admin).await?;
-    scene.note(Promise::P10, has_switched.then(|| "readers were switched".to_owned()));
+    let has_switched = replica.kind.has_switched(&trial.site.admin).await?;
+    trial.note(Promise::P10, has_switched.then(|| "readers were switched".to_owned()));
     Ok(())
 }
 
 async fn a_stranger_is_left_alone(
-    scene: &Arc<Scene>,
+    trial: &Arc<Trial>,
     Object { kind, name, .. }: &Object,
 ) -> Result<()> {
-    let (site, owner) = (&scene.site, &scene.double().plan.plan.owner);
+    let (site, owner) = (&trial.site, &trial.replica().plan.plan.owner);
     site.change_as(owner, name, &format!("DROP {kind} {name}")).await?;
     site.change_as(owner, name, &format!("CREATE TABLE {name} (NOT_OURS BOOLEAN)")).await?;
-    let watch = Watch::recording(scene.clone());
-    let controller = scene.controller(watch.clone()).await?;
-    let fault = match scene.act(&controller, Action::RollBack).await {
+    let watch = Watch::recording(trial.clone());
+    let controller = trial.controller(watch.clone()).await?;
+    let fault = match trial.act(&controller, Action::RollBack).await {
         Err(Error::Unidentified(_)) => {
             let last_change = watch.crashes().map_err(no_room)?.pop();
             last_change.map(|change| format!("it stopped only {}", change.place))
@@ -182,28 +184,28 @@ async fn a_stranger_is_left_alone(
         Err(error) => Some(format!("it went on, and then failed: {error}")),
         Ok(_) => Some("it went on to the end".to_owned()),
     };
-    scene.note(Promise::P7, fault);
+    trial.note(Promise::P7, fault);
     Ok(())
 }
 
-async fn a_blind_check_fails(scene: &Scene) -> Result<()> {
-    let (blindfold, id) = scene.double().kind.blindfold();
-    scene.site.admin.change(&blindfold).await?;
-    let controller = scene.controller(Arc::new(scene.site.sandbox.session())).await?;
-    let findings = controller.validate(scene.table()).await?;
+async fn a_blind_check_fails(trial: &Trial) -> Result<()> {
+    let (break_a_check, id) = trial.replica().kind.break_a_check();
+    trial.site.admin.change(&break_a_check).await?;
+    let controller = trial.controller(Arc::new(trial.site.sandbox.session())).await?;
+    let findings = controller.validate(trial.table()).await?;
     let passed = findings.iter().any(|it| it.id == id && it.status == Status::Passed);
-    scene.note(Promise::P8, passed.then(|| format!("`{id}` passed after `{blindfold}`")));
+    trial.note(Promise::P8, passed.then(|| format!("`{id}` passed after `{break_a_check}`")));
     Ok(())
 }
 
 /// Edits the file itself, since SQLite would refuse an `UPDATE`.
-async fn tampering_shows(scene: &Scene) -> Result<()> {
-    let path = scene.site.ledger();
+async fn tampering_shows(trial: &Trial) -> Result<()> {
+    let path = trial.site.ledger();
     let operator = regex::bytes::Regex::new(OPERATOR).expect("the pattern is valid");
     let honest = fs::read(&path).map_err(no_room)?;
     fs::write(&path, operator.replace_all(&honest, OPERATOR.to_uppercase().as_bytes()))
         .map_err(no_room)?;
     let unnoticed = Ledger::open(&path).await?.verify(None).await?.faults.is_empty();
-    scene.note(Promise::P9, unnoticed.then(|| "the journal still verifies".to_owned()));
+    trial.note(Promise::P9, unnoticed.then(|| "the journal still verifies".to_owned()));
     Ok(())
 }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use crate::warehouse::ObjectName;
 
-/// One fault tends to show at every later crash point too.
+/// How many faults to keep for each promise. One fault tends to show again at every later crash
+/// point.
 const FAULTS_KEPT: usize = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -42,7 +43,7 @@ pub struct Report {
     pub table: ObjectName,
     /// How many of the real table's rows were copied. None if all rows were made up.
     pub real_rows: Option<usize>,
-    /// How many killed runs were carried on to an end.
+    /// How many killed runs were resumed or rolled back to an end.
     pub crashes: usize,
     pub promises: Vec<Verdict>,
     /// Where the real migration would stop for the operator.

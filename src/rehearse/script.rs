@@ -8,10 +8,12 @@ use tokio::runtime::Handle;
 
 use super::facts::Facts;
 use super::report::Evidence;
-use super::scene::{Action, Rehearsal, Scene};
 use super::site::{Site, no_room};
-use super::{Crash, Double, Options, Promise, Report, Snapshot, Subject, Watch, promises};
-use crate::engine::{CheckId, Error, Finding, Phase, Progress, Result, Status};
+use super::trial::{Action, Rehearsal, Trial};
+use super::{Crash, Options, Promise, Replica, Report, Snapshot, Subject, Watch, promises};
+use crate::engine::Progress;
+use crate::error::{Error, Result};
+use crate::journal::{Check, Detail, Finding, Phase, Status};
 use crate::ledger::{Event, Filter, Ledger};
 use crate::warehouse::WarehouseError;
 
@@ -36,42 +38,42 @@ struct Script {
     stops: Vec<String>,
 }
 
-pub async fn perform(double: Double, options: Options) -> Result<Report> {
-    let (site, table) = (Site::restore(&double.snapshot).await?, double.plan.plan.table.clone());
+pub async fn perform(replica: Replica, options: Options) -> Result<Report> {
+    let (site, table) = (Site::restore(&replica.snapshot).await?, replica.plan.plan.table.clone());
     let untouched = End { phase: Phase::RolledBack, facts: Facts::all(&site.admin, &table).await? };
     let rehearsal = Arc::new(Rehearsal {
-        public_shape: Facts::public(&site.admin, &double).await?,
-        loaded_at_first: double
+        public_shape: Facts::public(&site.admin, &replica).await?,
+        loaded_at_first: replica
             .feeds
-            .loaded(&site, &double.kind.loaded_table(untouched.phase))
+            .loaded(&site, &replica.kind.loaded_table(untouched.phase))
             .await?,
         evidence: Evidence::default(),
         waived: OnceLock::new(),
-        double,
+        replica,
         options,
     });
     let mut script = Script {
         rehearsal: rehearsal.clone(),
         untouched: Arc::new(untouched),
         crashes: 0,
-        stops: rehearsal.double.stops.clone(),
+        stops: rehearsal.replica.stops.clone(),
     };
     let cut_short = (!script.play().await?).then_some("the migration did not reach `observe`");
-    let Rehearsal { double, evidence, .. } = &*rehearsal;
+    let Rehearsal { replica, evidence, .. } = &*rehearsal;
     Ok(Report {
         table,
-        real_rows: double.real_rows,
+        real_rows: replica.real_rows,
         crashes: script.crashes,
-        promises: evidence.verdicts(&double.gaps, cut_short),
+        promises: evidence.verdicts(&replica.gaps, cut_short),
         stops: script.stops,
-        not_reproduced: double.gaps.clone(),
+        not_reproduced: replica.gaps.clone(),
     })
 }
 
 impl Script {
     /// False if even the uninterrupted `apply` did not finish.
     async fn play(&mut self) -> Result<bool> {
-        let (start, untouched) = (self.rehearsal.double.snapshot.clone(), self.untouched.clone());
+        let (start, untouched) = (self.rehearsal.replica.snapshot.clone(), self.untouched.clone());
         let Some(applied) = self.watch(&start, "apply", Action::Apply, Phase::Observe).await?
         else {
             return Ok(false);
@@ -82,7 +84,7 @@ impl Script {
         self.tell(Progress::Working(
             "plant strangers, blind a check, spoil the plan and edit the ledger",
         ));
-        promises::under_provocation(&self.rehearsal, migrated).await?;
+        promises::test_failure_promises(&self.rehearsal, migrated).await?;
 
         self.kill("apply", &applied.crashes, Action::Resume, &applied.end).await?;
         if let Some(undone) = undone {
@@ -95,7 +97,7 @@ impl Script {
         Ok(true)
     }
 
-    /// Runs a command without a crash. None if it stopped, or left a wreck.
+    /// Runs a command without a crash. None if it stopped, or left the sandbox too broken to read.
     async fn watch(
         &mut self,
         from: &Snapshot,
@@ -104,13 +106,13 @@ impl Script {
         phase: Phase,
     ) -> Result<Option<Run>> {
         self.tell(Progress::Working(command));
-        let scene = Scene::open(&self.rehearsal, from, format!("in `{command}`")).await?;
-        scene.arrive()?;
-        let watch = Watch::recording(scene.clone());
-        let controller = scene.controller(watch.clone()).await?;
-        let outcome = own_fault(scene.act(&controller, action).await)?;
+        let trial = Trial::open(&self.rehearsal, from, format!("in `{command}`")).await?;
+        trial.arrive()?;
+        let watch = Watch::recording(trial.clone());
+        let controller = trial.controller(watch.clone()).await?;
+        let outcome = split_command_error(trial.act(&controller, action).await)?;
         if action == Action::Apply {
-            self.stops.extend(failed_checks(&scene, &controller.ledger).await?);
+            self.stops.extend(failed_checks(&trial, &controller.ledger).await?);
         }
         match outcome {
             Ok(waived) => self.rehearsal.waived.get_or_init(|| waived),
@@ -119,16 +121,16 @@ impl Script {
                 return Ok(None);
             }
         };
-        let (crashes, snapshot) = (watch.crashes().map_err(no_room)?, scene.site.snapshot()?);
-        let Some(facts) = promises::at_rest(&scene, phase).await? else { return Ok(None) };
+        let (crashes, snapshot) = (watch.crashes().map_err(no_room)?, trial.site.snapshot()?);
+        let Some(facts) = promises::at_rest(&trial, phase).await? else { return Ok(None) };
         if phase == Phase::RolledBack {
-            scene.note(Promise::P6, facts.departure_from(&self.untouched.facts));
+            trial.note(Promise::P6, facts.departure_from(&self.untouched.facts));
         }
         self.tell(Progress::Did(&format!("ran `{command}`: {} crash points", crashes.len())));
         Ok(Some(Run { crashes, snapshot, end: Arc::new(End { phase, facts }) }))
     }
 
-    /// Carries on from each crash point, on every core.
+    /// Resumes or rolls back from each crash point, on every core.
     async fn kill(
         &mut self,
         command: &str,
@@ -145,7 +147,7 @@ impl Script {
             // A thread of its own, because a controller's futures are not `Send`.
             tokio::task::spawn_blocking(move || {
                 Handle::current().block_on(async {
-                    recover(Scene::open(&rehearsal, &snapshot, story).await?, then, &end).await
+                    recover(Trial::open(&rehearsal, &snapshot, story).await?, then, &end).await
                 })
             })
         });
@@ -158,7 +160,7 @@ impl Script {
             self.tell(Progress::Working(&doing));
             if let Some(case) = ended.next().await {
                 result =
-                    result.and(case.map_err(|error| Error::Other(error.to_string())).flatten());
+                    result.and(case.map_err(|error| Error::other(error.to_string())).flatten());
             }
         }
         result?;
@@ -168,32 +170,32 @@ impl Script {
     }
 
     fn tell(&self, progress: Progress<'_>) {
-        self.rehearsal.options.monitor.report(&self.rehearsal.double.plan.plan.table, progress);
+        self.rehearsal.options.monitor.report(&self.rehearsal.replica.plan.plan.table, progress);
     }
 }
 
-async fn recover(scene: Arc<Scene>, action: Action, end: &End) -> Result<()> {
+async fn recover(trial: Arc<Trial>, action: Action, end: &End) -> Result<()> {
     // This file comes while the client is dead.
-    scene.arrive()?;
-    let controller = scene.controller(Watch::new(scene.clone())).await?;
+    trial.arrive()?;
+    let controller = trial.controller(Watch::new(trial.clone())).await?;
     let promise = if action == Action::Resume { Promise::P5 } else { Promise::P6 };
-    if let Err(error) = own_fault(scene.act(&controller, action).await)? {
-        scene.note(promise, Some(error.to_string()));
+    if let Err(error) = split_command_error(trial.act(&controller, action).await)? {
+        trial.note(promise, Some(error.to_string()));
         return Ok(());
     }
-    let state = controller.ledger.migration(scene.table()).await?.map(|it| it.standing.state);
-    let facts = promises::at_rest(&scene, end.phase).await?;
+    let state = controller.ledger.migration(trial.table()).await?.map(|it| it.standing.state);
+    let facts = promises::at_rest(&trial, end.phase).await?;
     let fault = match (state.filter(|state| *state != end.phase.to_string()), facts) {
         (Some(state), _) => Some(format!("it ended in `{state}`")),
         (None, Some(facts)) => facts.departure_from(&end.facts),
         (None, None) => Some("what it left cannot be read".to_owned()),
     };
-    scene.note(promise, fault);
+    trial.note(promise, fault);
     Ok(())
 }
 
 /// Sets a command's own failure apart from one of the rehearsal around it.
-fn own_fault(result: Result<Vec<CheckId>>) -> Result<Result<Vec<CheckId>>> {
+fn split_command_error(result: Result<Vec<Check>>) -> Result<Result<Vec<Check>>> {
     match result {
         Err(error @ (Error::Interrupted | Error::Warehouse(WarehouseError::Unavailable(_)))) => {
             Err(error)
@@ -203,12 +205,13 @@ fn own_fault(result: Result<Vec<CheckId>>) -> Result<Result<Vec<CheckId>>> {
 }
 
 /// What each check that failed had found.
-async fn failed_checks(scene: &Scene, ledger: &Ledger) -> Result<Vec<String>> {
+async fn failed_checks(trial: &Trial, ledger: &Ledger) -> Result<Vec<String>> {
     let entries = ledger.entries(&Filter::default()).await?.into_iter().map(|entry| entry.record);
     let mut stops = Vec::new();
     for entry in entries.filter(|entry| entry.event == Event::Check) {
-        let Finding { id, status, .. } = serde_json::from_value(entry.detail)?;
-        if status == Status::Failed && !scene.double().kind.is_moot(id) {
+        let Finding { id, status, .. } = Finding::<String>::of(&entry)?;
+        let check = trial.replica().plan.kind.rules.check(&id);
+        if status == Status::Failed && !check.is_some_and(|it| trial.replica().kind.is_moot(it)) {
             stops.push(format!("`apply` stops at a check: {}", entry.summary));
         }
     }

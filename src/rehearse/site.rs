@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tempfile::TempDir;
 
 use super::Snapshot;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::sandbox::Sandbox;
 use crate::warehouse::{
     Client, Effect, Ident, ObjectName, Request, Rows, Warehouse, WarehouseError,
@@ -78,7 +78,7 @@ pub fn no_room(error: io::Error) -> Error {
     WarehouseError::Unavailable(message).into()
 }
 
-/// Sets apart what a warehouse refused, in one line, from a failure to reach it.
+/// Separates a warehouse's refusal (the inner error, as one line) from a failure to reach it.
 pub fn answer<T>(result: Result<T, impl Into<Error>>) -> Result<Result<T, String>> {
     match result.map_err(Into::into) {
         Ok(value) => Ok(Ok(value)),

@@ -6,7 +6,7 @@ use super::cell;
 use super::config::Config;
 use super::schema::{DELETED_AT, Field};
 use crate::catalog::Column;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::{Client, ObjectName, list};
 
 /// Snowflake runs a longer statement, but cannot retry it.
@@ -54,13 +54,13 @@ impl Batch {
         }
         let rows = std::mem::take(&mut self.rows);
         client.change(&format!("{}{rows}{}", self.head, self.tail)).await.map_err(|error| {
-            Error::Other(format!(
-                "storing lines {} to {} in {} failed: {error}; mend the cause, and run the tap \
-                 again from the last STATE echoed",
+            Error::other(format!(
+                "storing lines {} to {} in {} failed: {error}",
                 self.lines.start(),
                 self.lines.end(),
                 self.table
             ))
+            .with_hint("mend the cause, and run the tap again from the last STATE echoed")
         })?;
         self.count = 0;
         Ok(())

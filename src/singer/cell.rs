@@ -1,12 +1,13 @@
-//! A JSON value as the text that its column reads back as the same value, or the reason there is none.
+//! Turns a JSON value into text that its column stores exactly, or says why it cannot.
 //!
-//! Snowflake rounds and cuts in a cast without a word, so every check is made here.
+//! Snowflake rounds and cuts in a cast silently, so every check is made here.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Timelike};
+use chrono::NaiveTime;
 
 use super::message::without_position;
 use super::schema::Declared;
-use crate::catalog::Column;
+use crate::catalog::{Column, ColumnType};
+use crate::iso_time;
 use crate::numeral::Numeral;
 
 const NANOSECOND_DIGITS: u64 = 9;
@@ -24,7 +25,7 @@ pub fn cast(text: &str, column: &Column) -> String {
     }
 }
 
-/// `json` is not null. The column is the table's own, which may not be what `declared` would make.
+/// `json` must not be null. `column` is as the table has it, so its type may differ from `declared`.
 pub fn text(json: &str, declared: Declared, column: &Column) -> Result<String> {
     let is_mixed = declared == Declared::Mixed;
     let is_number = json.starts_with(|first: char| first == '-' || first.is_ascii_digit());
@@ -39,13 +40,13 @@ pub fn text(json: &str, declared: Declared, column: &Column) -> Result<String> {
         "OBJECT" if json.starts_with('{') => Ok(json.to_owned()),
         "ARRAY" if json.starts_with('[') => Ok(json.to_owned()),
         "BOOLEAN" if is_boolean => Ok(json.to_owned()),
-        "VARCHAR" if declared == Declared::Json => within_length(json.to_owned(), 1, column),
-        "VARCHAR" if is_string || is_mixed => within_length(content()?, 1, column),
+        "VARCHAR" if declared == Declared::Json => check_length(json.to_owned(), 1, column),
+        "VARCHAR" if is_string || is_mixed => check_length(content()?, 1, column),
         "NUMBER" | "FLOAT" | "DOUBLE" if is_number || is_mixed => number(&content()?, column),
         "BINARY" if is_string => {
             let digits = content()?;
             hex::decode(&digits).map_err(|_| "is not hexadecimal")?;
-            within_length(digits, 2, column)
+            check_length(digits, 2, column)
         }
         "DATE" | "TIME" | "TIMESTAMP_NTZ" | "TIMESTAMP_LTZ" | "TIMESTAMP_TZ" if is_string => {
             temporal(&content()?, column)
@@ -57,7 +58,7 @@ pub fn text(json: &str, declared: Declared, column: &Column) -> Result<String> {
     }
 }
 
-fn within_length(text: String, characters_per_unit: u64, column: &Column) -> Result<String> {
+fn check_length(text: String, characters_per_unit: u64, column: &Column) -> Result<String> {
     let length = text.chars().count() as u64 / characters_per_unit;
     match column.size() {
         Some(limit) if length > limit => Err(format!("has a length of {length}")),
@@ -67,11 +68,9 @@ fn within_length(text: String, characters_per_unit: u64, column: &Column) -> Res
 
 fn number(text: &str, column: &Column) -> Result<String> {
     let numeral = Numeral::parse(text).ok_or("is not a number in range")?;
-    let mut sizes = column.data_type.split(['(', ',', ')']).flat_map(|it| it.trim().parse::<u8>());
-    let exact = match column.base_type() {
-        "NUMBER" => {
-            numeral.as_decimal(sizes.next().unwrap_or(38).into(), sizes.next().unwrap_or(0).into())
-        }
+    let ColumnType { base, size, scale, .. } = column.parsed_type();
+    let exact = match base {
+        "NUMBER" => numeral.as_decimal(size.unwrap_or(38) as i64, scale.unwrap_or(0) as i64),
         _ => numeral.as_float::<f64>().map(|float| format!("{float:e}")),
     };
     Ok(exact.ok_or("would lose digits")?)
@@ -79,12 +78,12 @@ fn number(text: &str, column: &Column) -> Result<String> {
 
 fn temporal(text: &str, column: &Column) -> Result<String> {
     let kind = column.base_type();
-    let at = if kind == "TIME" { moment(&format!("2000-01-01T{text}")) } else { moment(text) };
+    let at = match kind {
+        "TIME" => iso_time::lenient(&format!("2000-01-01T{text}")),
+        _ => iso_time::lenient(text),
+    };
     let at = at.ok_or("is not a valid date or time in ISO 8601")?;
-    // Counted in the text, because chrono drops the digits after the ninth.
-    let fraction = text.split_once('.').map_or("", |(_, rest)| rest);
-    let fraction = fraction.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
-    if fraction.trim_end_matches('0').len() as u64 > column.size().unwrap_or(NANOSECOND_DIGITS) {
+    if iso_time::fraction_digits(text) as u64 > column.size().unwrap_or(NANOSECOND_DIGITS) {
         return Err("would lose digits of a second".to_owned());
     }
     let written = match kind {
@@ -96,16 +95,4 @@ fn temporal(text: &str, column: &Column) -> Result<String> {
         _ => at.format("%Y-%m-%d %H:%M:%S%.f %:z"),
     };
     Ok(written.to_string())
-}
-
-/// With no offset it is in UTC. Snowflake has no leap seconds.
-fn moment(text: &str) -> Option<DateTime<FixedOffset>> {
-    let midnight =
-        || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().into());
-    let at: DateTime<FixedOffset> =
-        text.parse().or_else(|_| format!("{text}Z").parse()).ok().or_else(midnight)?;
-    // chrono would read 01-02-03 as a day in the year 1.
-    let has_full_year = text.find('-') == Some(4);
-    let is_in_range = (1..=9999).contains(&at.naive_utc().year());
-    (has_full_year && is_in_range && at.nanosecond() < 1_000_000_000).then_some(at)
 }

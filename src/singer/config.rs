@@ -9,14 +9,14 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::{Ident, ObjectName};
 
 /// The lower of the limits that Snowflake has documented for a `VALUES` clause.
 const MAX_BATCH_ROWS: usize = 16_384;
 
 /// The login, and how PipelineWise stages files and spreads work. None changes what is stored.
-const PASSED_OVER: &str = "account user password private_key \
+const IGNORED_KEYS: &str = "account user password private_key \
     aws_access_key_id aws_secret_access_key aws_session_token aws_profile s3_bucket s3_key_prefix \
     s3_endpoint_url s3_region_name s3_acl stage file_format temp_dir no_compression \
     client_side_encryption_master_key client_side_encryption_stage_object \
@@ -40,7 +40,7 @@ pub struct Config {
 }
 
 /// Where a stream goes, and the roles that may read what is made for it.
-pub(super) struct Place<'a> {
+pub(super) struct Destination<'a> {
     pub table: ObjectName,
     pub readers: &'a [Ident],
 }
@@ -96,14 +96,14 @@ impl Keys<'_> {
     }
 
     fn error(&self, cause: impl Display) -> Error {
-        Error::Usage(format!("{}: {cause}", self.origin))
+        Error::usage(format!("{}: {cause}", self.origin))
     }
 
     /// Any other key might change what is stored, unless it is switched off.
-    fn refuse_the_rest(&self) -> Result<()> {
+    fn refuse_unknown_keys(&self) -> Result<()> {
         let off = [json!(null), json!(false), json!(0), json!(""), json!([]), json!({})];
         let refused = self.left.iter().filter(|(key, value)| {
-            !off.contains(value) && !PASSED_OVER.split(' ').any(|known| known == *key)
+            !off.contains(value) && !IGNORED_KEYS.split(' ').any(|known| known == *key)
         });
         let names = crate::warehouse::list(refused.map(|(key, _)| format!("`{key}`")));
         if names.is_empty() {
@@ -140,7 +140,7 @@ impl Config {
             metadata_columns: keys.take("add_metadata_columns")?.unwrap_or(false) || hard_delete,
             hard_delete,
         };
-        keys.refuse_the_rest()?;
+        keys.refuse_unknown_keys()?;
         if config.default_schema.is_none() && config.mapping.is_empty() {
             return Err(keys.error("it names no schema; add `default_target_schema`"));
         }
@@ -148,21 +148,19 @@ impl Config {
     }
 
     /// A stream is called `table`, `schema-table` or `database-schema-table`.
-    pub(super) fn place(&self, stream: &str) -> Result<Place<'_>> {
+    pub(super) fn destination(&self, stream: &str) -> Result<Destination<'_>> {
         let (mapped, table) = match stream.splitn(3, '-').collect::<Vec<_>>()[..] {
             [schema, table] | [_, schema, table] => (self.mapping.get(schema), table),
             _ => (None, stream),
         };
         let schema = mapped.map(|it| &it.target_schema.0).or(self.default_schema.as_ref());
         let schema = schema.cloned().ok_or_else(|| {
-            Error::Usage(format!(
-                "`schema_mapping` has no schema for the stream `{stream}`; add one, or \
-                 `default_target_schema`"
-            ))
+            Error::usage(format!("`schema_mapping` has no schema for the stream `{stream}`"))
+                .with_hint("add one, or `default_target_schema`")
         })?;
         let name = super::schema::identifier(&table.replace(['.', '-'], "_"))?;
         let readers = mapped.and_then(|it| it.target_schema_select_permissions.as_ref());
-        Ok(Place {
+        Ok(Destination {
             table: ObjectName { database: self.database.clone(), schema, name },
             readers: readers.map_or(&self.default_readers, |roles| &roles.0),
         })

@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use tokio::sync::mpsc;
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 const MAX_LINE_MIB: u64 = 16;
 const LINES_AHEAD: usize = 16;
@@ -54,14 +54,14 @@ pub fn lines(input: impl Read + Send + 'static) -> mpsc::Receiver<(u64, Result<S
             let (mut text, limit) = (String::new(), MAX_LINE_MIB << 20);
             let line = match reader.by_ref().take(limit + 1).read_line(&mut text) {
                 Ok(0) => return,
-                Ok(bytes) if bytes as u64 > limit => Err(Error::Refused(format!(
-                    "it is over {MAX_LINE_MIB} MiB; leave the large field out in the tap"
-                ))),
+                Ok(bytes) if bytes as u64 > limit => {
+                    Err(Error::refused(format!("it is over {MAX_LINE_MIB} MiB"))
+                        .with_hint("leave the large field out in the tap"))
+                }
                 Ok(_) if text.trim().is_empty() => continue,
                 Ok(_) => Ok(text),
-                Err(error) => Err(Error::Usage(format!(
-                    "it cannot be read ({error}); send UTF-8, in lines of at most {MAX_LINE_MIB} MiB"
-                ))),
+                Err(error) => Err(Error::usage(format!("it cannot be read ({error})"))
+                    .with_hint(format!("send UTF-8, in lines of at most {MAX_LINE_MIB} MiB"))),
             };
             let is_last = line.is_err();
             if sender.blocking_send((number, line)).is_err() || is_last {
@@ -101,7 +101,7 @@ impl<'a> Message<'a> {
                 version: message.get("version").unwrap_or_default().to_owned(),
             },
             other => {
-                return Err(Error::Usage(format!(
+                return Err(Error::usage(format!(
                     "`{other}` messages are not supported; have the tap send only SCHEMA, RECORD, \
                      STATE and ACTIVATE_VERSION"
                 )));
@@ -111,16 +111,17 @@ impl<'a> Message<'a> {
 }
 
 fn malformed(cause: impl fmt::Display) -> Error {
-    Error::Usage(format!(
-        "this is not a Singer message: {cause}; check that the tap ran to its end, and that it \
-         writes one JSON object a line and nothing else to stdout"
-    ))
+    Error::usage(format!("this is not a Singer message: {cause}")).with_hint(
+        "check that the tap ran to its end, and that it writes one JSON object a line and \
+                 nothing else to stdout",
+    )
 }
 
-/// serde_json counts lines within the one line that it was given.
+/// The message alone. serde_json's line number is always 1 here, which would mislead.
 pub fn without_position(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    text.rsplit_once(" at line ").map_or(text.as_str(), |(cause, _)| cause).to_owned()
+    let position = format!(" at line {} column {}", error.line(), error.column());
+    text.strip_suffix(&position).unwrap_or(&text).to_owned()
 }
 
 /// A JSON object. Unlike a plain map it refuses a repeated name, which would lose a value.
@@ -132,7 +133,7 @@ impl<'a> Members<'a> {
         self.0.get(name).map(|raw| raw.get()).filter(|json| *json != "null")
     }
 
-    /// Of the members that are not null.
+    /// The names of the members that are not null.
     pub fn names(&self) -> impl Iterator<Item = &String> {
         self.0.iter().filter(|(_, raw)| raw.get() != "null").map(|(name, _)| name)
     }

@@ -17,7 +17,7 @@ pub use self::config::Config;
 use self::message::{Message, Record, Schema};
 use self::stream::Stream;
 use self::table::Table;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::Client;
 
 pub struct Target<'a> {
@@ -30,7 +30,7 @@ pub struct Target<'a> {
     early_versions: BTreeMap<String, String>,
     /// The latest STATE, while rows from before it are still to be stored.
     held_state: Option<String>,
-    /// When the oldest row that is not stored has waited long enough.
+    /// When to store the waiting rows even if no batch is full.
     deadline: Option<Instant>,
 }
 
@@ -62,7 +62,7 @@ impl<'a> Target<'a> {
                 Some(None) => return self.finish().await,
                 Some(Some((line, text))) => {
                     let taken = async { self.take(line, &text?).await };
-                    taken.await.map_err(|error| at_line(line, error))?;
+                    taken.await.map_err(|error| with_line(line, error))?;
                 }
             }
         }
@@ -89,17 +89,19 @@ impl<'a> Target<'a> {
             }
             self.flush().await?;
         }
-        let place = self.config.place(&name)?;
-        let is_rival = |it: &&Stream| it.table.name == place.table && it.schema.stream != name;
-        if let Some(rival) = self.streams.values().find(is_rival) {
-            return Err(Error::Refused(format!(
-                "the streams `{}` and `{name}` would overwrite each other's rows in {}; rename one, \
-                 or part them with `schema_mapping`",
-                rival.schema.stream, place.table
-            )));
+        let destination = self.config.destination(&name)?;
+        let shares_the_table =
+            |it: &&Stream| it.table.name == destination.table && it.schema.stream != name;
+        if let Some(other) = self.streams.values().find(shares_the_table) {
+            return Err(Error::refused(format!(
+                "the streams `{}` and `{name}` would overwrite each other's rows in {}",
+                other.schema.stream, destination.table
+            ))
+            .with_hint("rename one, or part them with `schema_mapping`"));
         }
         let earlier = self.streams.remove(&name);
-        let stream = Stream::open(self.client, self.config, &place, schema, earlier, self.tell);
+        let stream =
+            Stream::open(self.client, self.config, &destination, schema, earlier, self.tell);
         self.streams.insert(name.clone(), stream.await?);
         self.early_versions.remove(&name).map_or(Ok(()), |version| self.activate(name, version))
     }
@@ -121,10 +123,8 @@ impl<'a> Target<'a> {
 
     fn stream_of(&mut self, record: &Record<'_>) -> Result<&mut Stream> {
         self.streams.get_mut(&record.stream).ok_or_else(|| {
-            Error::Usage(format!(
-                "a RECORD of `{}` comes before its SCHEMA; send the tap's output from its start",
-                record.stream
-            ))
+            Error::usage(format!("a RECORD of `{}` comes before its SCHEMA", record.stream))
+                .with_hint("send the tap's output from its start")
         })
     }
 
@@ -141,7 +141,7 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// Stores every stream's rows, because a STATE speaks for all of them.
+    /// Stores every stream's rows, because a STATE covers all streams.
     async fn flush(&mut self) -> Result<()> {
         for stream in self.streams.values_mut() {
             stream.batch.store(self.client).await?;
@@ -154,13 +154,14 @@ impl<'a> Target<'a> {
         let is_stored = self.streams.values().all(|stream| stream.batch.is_empty());
         let Some(state) = self.held_state.take_if(|_| is_stored) else { return Ok(()) };
         writeln!(self.states, "{state}").and_then(|()| self.states.flush()).map_err(|error| {
-            Error::Other(format!("cannot write a STATE to stdout ({error}); check what reads it"))
+            Error::other(format!("cannot write a STATE to stdout ({error})"))
+                .with_hint("check what reads it")
         })
     }
 
     async fn finish(mut self) -> Result<()> {
         for name in self.early_versions.keys() {
-            let table = Table::find(self.client, &self.config.place(name)?.table).await?;
+            let table = Table::find(self.client, &self.config.destination(name)?.table).await?;
             if let Some(table) = table
                 && table.has_rows(self.client).await?
             {
@@ -175,11 +176,11 @@ impl<'a> Target<'a> {
     }
 }
 
-/// Other errors are the warehouse's or the terminal's, and no fault of the line.
-fn at_line(line: u64, error: Error) -> Error {
-    match error {
-        Error::Usage(cause) => Error::Usage(format!("line {line}: {cause}")),
-        Error::Refused(cause) => Error::Refused(format!("line {line}: {cause}")),
-        other => other,
+/// Adds the line's number to an error that the line caused. The others come from the warehouse
+/// or the terminal.
+fn with_line(line: u64, mut error: Error) -> Error {
+    if let Error::Usage(problem) | Error::Refused(problem) = &mut error {
+        problem.cause = format!("line {line}: {}", problem.cause);
     }
+    error
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use super::message::Schema;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::numeral::Numeral;
 use crate::warehouse::Ident;
 
@@ -13,7 +13,8 @@ pub const EXTRACTED_AT: &str = "_sdc_extracted_at";
 pub const BATCHED_AT: &str = "_sdc_batched_at";
 pub const DELETED_AT: &str = "_sdc_deleted_at";
 
-/// Leaves 20 digits before the point. Taps declare far more for a number that has no set scale.
+/// Leaves 20 digits before the point. A larger scale is how taps declare a number with no fixed
+/// scale, which becomes a float.
 const MAX_DECLARED_SCALE: i64 = 18;
 
 pub struct Field {
@@ -101,7 +102,7 @@ fn alternatives(property: &Value) -> Vec<Declared> {
 /// In order of name, as PipelineWise makes them.
 pub fn fields(schema: &Schema, with_metadata: bool) -> Result<Vec<Field>> {
     let unusable =
-        |cause: String| Error::Usage(format!("the SCHEMA of `{}` {cause}", schema.stream));
+        |cause: String| Error::usage(format!("the SCHEMA of `{}` {cause}", schema.stream));
     let mut declared: BTreeMap<&str, Declared> = (schema.json_schema["properties"].as_object())
         .filter(|properties| !properties.is_empty())
         .ok_or_else(|| unusable("has no `properties`; select some in the tap".to_owned()))?
@@ -135,10 +136,10 @@ pub fn fields(schema: &Schema, with_metadata: bool) -> Result<Vec<Field>> {
 pub fn identifier(name: &str) -> Result<Ident> {
     let ident = Ident::exact(name.to_uppercase());
     if name.is_empty() || ident.is_too_long() {
-        return Err(Error::Usage(format!(
-            "`{name}` cannot name a table or a column, which takes 1 to 255 characters; rename it \
-             in the tap"
-        )));
+        return Err(Error::usage(format!(
+            "`{name}` cannot name a table or a column, which takes 1 to 255 characters"
+        ))
+        .with_hint("rename it in the tap"));
     }
     Ok(ident)
 }

@@ -6,12 +6,12 @@ use chrono::{SecondsFormat, Utc};
 
 use super::batch::Batch;
 use super::cell;
-use super::config::{Config, Place};
+use super::config::{Config, Destination};
 use super::message::{Record, Schema};
 use super::schema::{self, BATCHED_AT, EXTRACTED_AT, Field};
 use super::table::Table;
 use crate::catalog::Column;
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::{Client, literal};
 
 pub struct Stream {
@@ -24,7 +24,7 @@ pub struct Stream {
     history: History,
 }
 
-/// What outlasts a change of schema.
+/// What is kept when the stream gets a new SCHEMA.
 #[derive(Default)]
 struct History {
     table_had_rows: bool,
@@ -37,20 +37,21 @@ impl Stream {
     pub async fn open(
         client: &Client,
         config: &Config,
-        place: &Place<'_>,
+        destination: &Destination<'_>,
         schema: Schema,
         earlier: Option<Self>,
         tell: &dyn Fn(String),
     ) -> Result<Self> {
         let fields = schema::fields(&schema, config.metadata_columns)?;
         if schema.key.is_empty() && config.key_required {
-            return Err(Error::Refused(format!(
-                "the stream `{}` has no `key_properties`, so a second load would repeat its rows; \
-                 give it a key, or set `primary_key_required` to false",
+            return Err(Error::refused(format!(
+                "the stream `{}` has no `key_properties`, so a second load would repeat its rows",
                 schema.stream
-            )));
+            ))
+            .with_hint("give it a key, or set `primary_key_required` to false"));
         }
-        let table = Table::prepare(client, place, &fields, config.iceberg_create, tell).await?;
+        let table =
+            Table::prepare(client, destination, &fields, config.iceberg_create, tell).await?;
         let history = match earlier {
             Some(earlier) => earlier.history,
             None => History { table_had_rows: table.has_rows(client).await?, ..History::default() },
@@ -71,11 +72,11 @@ impl Stream {
             self.fields.binary_search_by(|(field, _)| field.property.cmp(name)).is_ok()
         };
         if let Some(name) = record.values.names().find(|name| !is_declared(name)) {
-            return Err(Error::Refused(format!(
-                "`{name}` is not in the SCHEMA of `{}`, so it has no column; declare it or leave it \
-                 out in the tap",
+            return Err(Error::refused(format!(
+                "`{name}` is not in the SCHEMA of `{}`, so it has no column",
                 record.stream
-            )));
+            ))
+            .with_hint("declare it or leave it out in the tap"));
         }
         let mut row = "(".to_owned();
         for (field, column) in &self.fields {
@@ -100,21 +101,21 @@ impl Stream {
         let text = match json {
             Some(json) => cell::text(json, field.declared, column).map(literal),
             None if field.is_key => {
-                return Err(Error::Refused(format!(
-                    "the key `{property}` is null or missing, so the record cannot be merged; \
-                     correct it at the source"
-                )));
+                return Err(Error::refused(format!(
+                    "the key `{property}` is null or missing, so the record cannot be merged"
+                ))
+                .with_hint("correct it at the source"));
             }
             None if column.nullable => Ok("NULL".to_owned()),
             None => Err("is null or missing".to_owned()),
         };
         text.map_err(|cause| {
             let null = if column.nullable { "" } else { " NOT NULL" };
-            Error::Refused(format!(
-                "`{property}` {cause}, and its column in {} is {}{null}; correct the value, or give \
-                 the column a type that holds it",
+            Error::refused(format!(
+                "`{property}` {cause}, and its column in {} is {}{null}",
                 self.table.name, column.data_type
             ))
+            .with_hint("correct the value, or give the column a type that holds it")
         })
     }
 

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::config::Place;
+use super::config::Destination;
 use super::schema::{Declared, Field};
 use crate::catalog::{self, Column, Kind};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::{Client, ObjectName, WarehouseError, code, list};
 
 pub struct Table {
@@ -25,23 +25,24 @@ impl Table {
             Some((kind @ (Kind::Table | Kind::IcebergTable), columns)) => {
                 Ok(Some(Self { name: name.clone(), kind, columns }))
             }
-            Some((kind, _)) => Err(Error::Refused(format!(
-                "{name} is a {kind}, which takes no rows; send the stream to another schema"
-            ))),
+            Some((kind, _)) => {
+                Err(Error::refused(format!("{name} is a {kind}, which takes no rows"))
+                    .with_hint("send the stream to another schema"))
+            }
         }
     }
 
     pub async fn prepare(
         client: &Client,
-        place: &Place<'_>,
+        destination: &Destination<'_>,
         fields: &[Field],
         iceberg_create: bool,
         tell: &dyn Fn(String),
     ) -> Result<Self> {
-        let name = &place.table;
+        let name = &destination.table;
         let Some(mut table) = Self::find(client, name).await? else {
             let kind = if iceberg_create { Kind::IcebergTable } else { Kind::Table };
-            create(client, place, kind, fields).await?;
+            create(client, destination, kind, fields).await?;
             tell(format!("{name}: created ({kind})"));
             let columns = catalog::columns(client, Kind::Table, name).await?;
             return Ok(Self { name: name.clone(), kind, columns });
@@ -59,7 +60,8 @@ impl Table {
 
     pub fn column(&self, field: &Field) -> Result<&Column> {
         self.columns.iter().find(|column| column.name == field.column).ok_or_else(|| {
-            Error::Other(format!("{} has lost its column {}; run again", self.name, field.column))
+            Error::other(format!("{} has lost its column {}", self.name, field.column))
+                .with_hint("run again")
         })
     }
 
@@ -67,11 +69,12 @@ impl Table {
         Ok(!client.read(&format!("SELECT 1 FROM {} LIMIT 1", self.name)).await?.cells.is_empty())
     }
 
-    /// No table is ever replaced. On a native one PipelineWise carries on, so cutover does too.
+    /// No table is ever replaced. An Iceberg table stops the run, and a native one gets a warning,
+    /// because PipelineWise carries on there too.
     pub fn decline_replacement(&self, tell: &dyn Fn(String)) -> Result<()> {
         let request = format!("ACTIVATE_VERSION asks to replace all of {}", self.name);
         if self.kind == Kind::IcebergTable {
-            return Err(Error::Refused(format!(
+            return Err(Error::refused(format!(
                 "{request}, and cutover does not replace an Iceberg table; replicate the stream \
                  incrementally, or empty the table yourself and run again"
             )));
@@ -86,53 +89,60 @@ impl Table {
             fields.iter().filter(|field| field.is_key).map(|field| &field.column).collect();
         match catalog::keys(client, &self.name).await?.iter().find(|key| key.primary) {
             Some(key) if key.columns.iter().collect::<BTreeSet<_>>() != wanted => {
-                Err(Error::Refused(format!(
-                    "the stream's key is ({}) and the primary key of {} is ({}); change one to \
-                     match the other",
+                Err(Error::refused(format!(
+                    "the stream's key is ({}) and the primary key of {} is ({})",
                     list(wanted),
                     self.name,
                     list(&key.columns)
-                )))
+                ))
+                .with_hint("change one to match the other"))
             }
             _ => Ok(()),
         }
     }
 }
 
-async fn create(client: &Client, place: &Place<'_>, kind: Kind, fields: &[Field]) -> Result<()> {
-    let (name, schema) = (&place.table, place.table.schema_path());
+async fn create(
+    client: &Client,
+    destination: &Destination<'_>,
+    kind: Kind,
+    fields: &[Field],
+) -> Result<()> {
+    let (name, schema) = (&destination.table, destination.table.schema_path());
     let found = catalog::schema(client, name).await.map_err(|error| match is_missing(&error) {
-        true => Error::Refused(format!(
-            "the database {} does not exist, or {} may not use it; check `dbname` and `role`",
+        true => Error::refused(format!(
+            "the database {} does not exist, or {} may not use it",
             name.database,
             client.role()
-        )),
+        ))
+        .with_hint("check `dbname` and `role`"),
         false => error.into(),
     })?;
     if found.is_none() {
         change(client, &format!("CREATE SCHEMA IF NOT EXISTS {schema}")).await?;
-        grant(client, place, &format!("USAGE ON SCHEMA {schema}")).await?;
+        grant(client, destination, &format!("USAGE ON SCHEMA {schema}")).await?;
     }
     let is_iceberg = kind == Kind::IcebergTable;
     let mut elements: Vec<_> = fields.iter().map(|field| definition(field, kind)).collect();
     let key: Vec<_> = fields.iter().filter(|field| field.is_key).collect();
     // Iceberg takes no float as a key. The merge does not need the constraint.
-    let is_barred = is_iceberg && key.iter().any(|field| field.declared == Declared::Float);
-    if !key.is_empty() && !is_barred {
+    let has_float_key = is_iceberg && key.iter().any(|field| field.declared == Declared::Float);
+    if !key.is_empty() && !has_float_key {
         elements.push(format!("PRIMARY KEY ({})", list(key.iter().map(|field| &field.column))));
     }
     let managed = if is_iceberg { " CATALOG = 'SNOWFLAKE'" } else { "" };
     change(client, &format!("CREATE {kind} {name} ({}){managed}", list(elements))).await?;
-    grant(client, place, &format!("SELECT ON {kind} {name}")).await
+    grant(client, destination, &format!("SELECT ON {kind} {name}")).await
 }
 
-/// Only what is new gets grants, so a later run does not make up for one that fails.
-async fn grant(client: &Client, place: &Place<'_>, privilege: &str) -> Result<()> {
-    for role in place.readers {
+/// Grants are made only on creation. A later run would not repeat one that fails, so the error
+/// asks the user to make it.
+async fn grant(client: &Client, destination: &Destination<'_>, privilege: &str) -> Result<()> {
+    for role in destination.readers {
         client.change(&format!("GRANT {privilege} TO ROLE {role}")).await.map_err(|error| {
-            Error::Other(format!(
-                "cannot grant {privilege} to {role}: {error}; grant it to {} yourself, and run again",
-                list(place.readers)
+            Error::other(format!("cannot grant {privilege} to {role}: {error}")).with_hint(format!(
+                "grant it to {} yourself, and run again",
+                list(destination.readers)
             ))
         })?;
     }
@@ -142,7 +152,8 @@ async fn grant(client: &Client, place: &Place<'_>, privilege: &str) -> Result<()
 async fn change(client: &Client, sql: &str) -> Result<()> {
     client.change(sql).await.map(drop).map_err(|error| {
         let role = client.role();
-        Error::Other(format!("`{sql}` failed: {error}; check what {role} may do, and run again"))
+        Error::other(format!("`{sql}` failed: {error}"))
+            .with_hint(format!("check what {role} may do, and run again"))
     })
 }
 

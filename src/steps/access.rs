@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use crate::catalog::{self, Grant, Grantee, Kind};
-use crate::engine::{CheckId, Finding, Result, Status};
+use crate::error::Result;
+use crate::journal::{Check, Finding, Status, named};
 use crate::warehouse::{Client, Ident, ObjectName, SqlError, WarehouseError, code, list};
 
-pub enum Trial {
+pub enum ReadAttempt {
     /// The operator cannot use the role, so nothing is known.
     Impossible(String),
     Ran {
@@ -29,7 +30,7 @@ pub async fn try_reading(
     client: &Client,
     role: &Ident,
     objects: &[&ObjectName],
-) -> Result<Trial, WarehouseError> {
+) -> Result<ReadAttempt, WarehouseError> {
     let owner = Grantee::Role(client.role());
     let trial = async {
         let mut refusals = Vec::new();
@@ -38,11 +39,11 @@ pub async fn try_reading(
         }
         let inherits_owner =
             !catalog::roles_in_session(client, BTreeSet::from([&owner])).await?.is_empty();
-        Ok(Trial::Ran { refusals, inherits_owner })
+        Ok(ReadAttempt::Ran { refusals, inherits_owner })
     };
     match client.as_role(role, trial).await {
         Err(WarehouseError::Sql(error)) if Grantee::Role(client.role()) == owner => {
-            Ok(Trial::Impossible(error.message))
+            Ok(ReadAttempt::Impossible(error.message))
         }
         other => other?,
     }
@@ -60,7 +61,8 @@ async fn refusal(client: &Client, object: &ObjectName) -> Result<Option<Refusal>
     match result {
         Ok(_) => Ok(None),
         Err(WarehouseError::Sql(error)) if error.code != code::CANCELLED => {
-            // The message names a class of fault, which a waiver must recognise in the next run.
+            // Leave out the query id. The message names a class of fault, which a waiver must match
+            // in the next run.
             let error = WarehouseError::Sql(SqlError { query_id: None, ..error });
             let denied = error.has_code(&[
                 code::MISSING_OR_HIDDEN,
@@ -95,10 +97,7 @@ pub async fn check_readers(
     roles: &[Ident],
 ) -> Result<Finding> {
     if owed.is_empty() && roles.is_empty() {
-        return Ok(Finding::not_applicable(
-            CheckId::Readers,
-            "only the owner could read the table",
-        ));
+        return Ok(Finding::not_applicable(Check::READERS, "only the owner could read the table"));
     }
     // Release 0.1.0 recorded no role that reads through a database role.
     let mut indirect = Vec::new();
@@ -113,14 +112,17 @@ pub async fn check_readers(
         catalog::grants_on(client, &format!("{kind} {name}"), &name.database).await?.for_reading();
     let examined = format!("{} grants; read as {}", owed.len(), or_nobody(roles));
     let mut finding =
-        Finding::new(CheckId::Readers, examined, json!({ "roles": roles, "grants": held }));
+        Finding::new(Check::READERS, examined, json!({ "roles": roles, "grants": held }));
     for grant in owed.iter().filter(|grant| !held.contains(grant)) {
-        let option = if grant.grant_option { " with" } else { " without" };
+        let option = if grant.grant_option { "with" } else { "without" };
         finding = finding.fault_if(
             true,
-            format!(
-                "{} no longer holds {}{option} the grant option",
-                grant.grantee, grant.privilege
+            named!(
+                "grant_lost",
+                "{} no longer holds {} {} the grant option",
+                grant.grantee,
+                grant.privilege,
+                option
             ),
         );
     }
@@ -129,18 +131,23 @@ pub async fn check_readers(
     }
     for role in roles {
         finding = match try_reading(client, role, &[name]).await? {
-            Trial::Impossible(why) => {
-                finding.fault_if(true, format!("{role} could not be tested: {why}"))
-            }
-            Trial::Ran { refusals, .. } => {
+            ReadAttempt::Impossible(why) => finding
+                .fault_if(true, named!("reader_untested", "{} could not be tested: {}", role, why)),
+            ReadAttempt::Ran { refusals, .. } => {
                 refusals.into_iter().flatten().fold(finding, |finding, refusal| {
-                    finding.fault_if(true, format!("{role} cannot read it: {}", refusal.message))
+                    finding.fault_if(
+                        true,
+                        named!("reader_refused", "{} cannot read it: {}", role, refusal.message),
+                    )
                 })
             }
         };
     }
     for reader in indirect.iter().filter(|_| roles.is_empty()) {
-        finding = finding.fault_if(true, format!("{reader} could not be tested: it is no role"));
+        finding = finding.fault_if(
+            true,
+            named!("reader_is_no_role", "{} could not be tested: it is no role", reader),
+        );
     }
     if roles.is_empty() && finding.status == Status::Passed {
         finding.status = Status::NotApplicable;

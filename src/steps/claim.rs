@@ -5,10 +5,10 @@ use chrono::{DateTime, Utc};
 
 use super::{Owned, Stamp};
 use crate::catalog::{self, Kind, Scope};
-use crate::engine::{
-    Capture, Context, Error, History, LostLedger, Mismatch, Phase, Probe, Result, Step,
-};
-use crate::ledger::{CLAIM, Event, Lineage};
+use crate::engine::{Capture, Context, Probe, Replay, Step};
+use crate::error::{Error, Mismatch, Result};
+use crate::journal::{CaptureKey, LostLedger, Phase, StepName, named};
+use crate::ledger::{CLAIM, Lineage};
 use crate::warehouse::{Client, Ident, ObjectName, literal};
 
 const SUFFIX: &str = "_CUTOVER";
@@ -18,6 +18,8 @@ const AT_ENTRY: &str = " at entry ";
 const RETIRING: &str = ", retiring";
 const HELD_BY: &str = ", held by ";
 const ABANDONED: &str = "abandoned by cutover";
+/// The marker's former holder, and the id of the ledger that takes over.
+const TAKEOVER: CaptureKey<[String; 2]> = named!("takeover", "takeover");
 
 pub struct Marker;
 
@@ -116,12 +118,14 @@ impl Claimant {
     }
 }
 
-/// Makes the marker name this ledger and its latest milestone: by creating it, by updating it, or by
-/// taking it over from a ledger that this one was exported from. Any other marker is an error.
+/// Creates or updates the marker so that it names this ledger and its latest milestone, which keeps
+/// other ledgers off the table. It may take the marker over from a ledger that this one was
+/// exported from. Any other marker is an error.
 pub struct Claim {
     pub marker: Owned,
     pub claimant: Claimant,
-    /// The tasks and pipes to name in the marker, in case the ledger is lost while they are stopped.
+    /// The tasks and pipes to name in the marker, in case the ledger is lost while they are
+    /// stopped.
     pub stopped: Vec<ObjectName>,
     /// The phase whose last step drops the marker, if all goes well.
     pub released_in: Phase,
@@ -132,7 +136,7 @@ impl Claim {
         Self { marker, claimant, stopped: Vec::new(), released_in: Phase::Retiring }
     }
 
-    /// With no `IF NOT EXISTS`, only one of two rivals can win it.
+    /// The marker's `CREATE`. It has no `IF NOT EXISTS`, so only one of two rival runs succeeds.
     fn create(&self) -> String {
         let note = match &self.stopped[..] {
             [] => String::new(),
@@ -148,12 +152,14 @@ impl Claim {
         format!("{stamp}{progress}{HELD_BY}{description} ({})", ledger.id)
     }
 
-    fn when_absent(&self, history: &History) -> Result<Probe> {
-        // Only once its window is open can a companion have let go of the table.
-        let is_released = history.phase >= self.released_in && history.window_ends().is_some();
-        match history.phase {
+    fn when_absent(&self, replay: &Replay) -> Result<Probe> {
+        // A migration that drops its marker early does so only after opening its observation
+        // window.
+        let is_released =
+            replay.reached().has_begun(self.released_in) && replay.window_ends().is_some();
+        match replay.phase() {
             Phase::Baseline => Ok(Probe::Change(vec![self.create()])),
-            phase if phase >= Phase::Retiring || is_released => Ok(Probe::Done),
+            phase if !phase.is_reversible() || is_released => Ok(Probe::Done),
             _ => {
                 let found = format!(
                     "nothing. If a colleague took over and has finished, use their ledger or a new \
@@ -165,23 +171,25 @@ impl Claim {
         }
     }
 
-    /// Fails unless this ledger has all that the marker's has, or the operator has given that one up.
-    fn require_current(&self, comment: &str, history: &History) -> Result<()> {
+    /// Fails if this ledger is behind the one that the marker names, unless the operator has
+    /// declared that one lost.
+    fn require_current(&self, comment: &str, replay: &Replay) -> Result<()> {
         let (progress, holder) = comment.split_once(HELD_BY).unwrap_or_default();
         let is_retiring = progress.ends_with(RETIRING);
         let progress = progress.trim_end_matches(RETIRING).split_once(REACHED);
         let (reached, entry) = progress.and_then(|(_, it)| it.split_once(AT_ENTRY)).unzip();
         let Lineage { id, ancestors } = &self.claimant.ledger;
         let is_current = ancestors.iter().chain([id]).any(|id| is_held_by(holder, id))
-            && entry.is_none_or(|entry| history.milestones.iter().any(|known| known == entry))
-            && (!is_retiring || history.phase == Phase::Retiring);
-        if is_current || history.lost_ledger.as_ref().is_some_and(|lost| lost.marker == comment) {
+            && entry.is_none_or(|entry| replay.milestones.iter().any(|known| known == entry))
+            && (!is_retiring || replay.phase() == Phase::Retiring);
+        if is_current || replay.lost_ledger.as_ref().is_some_and(|lost| lost.marker == comment) {
             return Ok(());
         }
-        let furthest = self.released_in.min(Phase::Observe);
-        let reached = reached.and_then(|phase| phase.parse().ok()).unwrap_or(furthest);
+        let furthest = Some(self.released_in).filter(|phase| phase.is_on_the_route());
+        let reached = reached.and_then(|name| replay.rules.route.phase(name)).or(furthest);
+        let reached = reached.unwrap_or(Phase::Observe).to_string();
         let newer = LostLedger { marker: comment.to_owned(), reached, is_retiring };
-        Err(Error::OutOfDate { marker: self.marker.name.clone(), newer })
+        Err(Error::OutOfDate { marker: self.marker.name.clone(), newer: Box::new(newer) })
     }
 }
 
@@ -189,17 +197,17 @@ fn is_held_by(holder: &str, ledger: &str) -> bool {
     holder.ends_with(&format!("({ledger})"))
 }
 
-/// How far the ledger has come, as the marker says it. Nothing, until the ledger has a milestone.
-fn progress(history: &History) -> String {
-    let Some(entry) = history.milestones.last() else { return String::new() };
-    let retiring = if history.phase == Phase::Retiring { RETIRING } else { "" };
-    format!("{REACHED}{}{AT_ENTRY}{entry}{retiring}", history.reached)
+/// How far the ledger has come, in the marker's words. Empty until the ledger has a milestone.
+fn progress(replay: &Replay) -> String {
+    let Some(entry) = replay.milestones.last() else { return String::new() };
+    let retiring = if replay.phase() == Phase::Retiring { RETIRING } else { "" };
+    format!("{REACHED}{}{AT_ENTRY}{entry}{retiring}", replay.reached().phase)
 }
 
 #[async_trait]
 impl Step for Claim {
-    fn name(&self) -> String {
-        CLAIM.to_owned()
+    fn name(&self) -> StepName {
+        StepName::fixed(CLAIM, "claim the table")
     }
 
     fn preview(&self) -> Vec<String> {
@@ -213,10 +221,10 @@ impl Step for Claim {
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let Owned { name, kind, stamp } = &self.marker;
         let Some(found) = catalog::objects(cx.client, Scope::Named(name)).await?.pop() else {
-            return self.when_absent(cx.history);
+            return self.when_absent(cx.replay);
         };
         let comment = found.comment.clone().filter(|_| found.kind == *kind).unwrap_or_default();
-        if comment == ABANDONED && cx.history.phase == Phase::Baseline {
+        if comment == ABANDONED && cx.replay.phase() == Phase::Baseline {
             let replace = self.create().replacen("CREATE", "CREATE OR REPLACE", 1);
             return Ok(Probe::Change(vec![replace]));
         }
@@ -226,13 +234,13 @@ impl Step for Claim {
                 false => self.marker.mismatch(found).into(),
             });
         }
-        self.require_current(&comment, cx.history)?;
+        self.require_current(&comment, cx.replay)?;
         let (said, holder) = comment.split_once(HELD_BY).unwrap_or_default();
-        let (id, progress) = (&self.claimant.ledger.id, progress(cx.history));
+        let (id, progress) = (&self.claimant.ledger.id, progress(cx.replay));
         if !is_held_by(holder, id) {
             let summary = format!("{} took over from {holder}", self.claimant.description);
-            let takeover = Capture::new("takeover", summary, &[holder, id])?;
-            let takeover = Capture { event: Event::Takeover, ..takeover }.unless_known(cx.history);
+            let takeover = Capture::new(&TAKEOVER, summary, &[holder.to_owned(), id.clone()])?;
+            let takeover = takeover.into_takeover().unless_known(cx.replay);
             if !takeover.is_done() {
                 return Ok(takeover);
             }
@@ -244,12 +252,13 @@ impl Step for Claim {
     }
 }
 
-/// A [`Claim`] in a later phase, which only keeps the marker up to date.
+/// Keeps the marker up to date in a later phase. It is a [`Claim`] that has no preview and is not
+/// shown as progress.
 pub struct Reclaim(pub Claim);
 
 #[async_trait]
 impl Step for Reclaim {
-    fn name(&self) -> String {
+    fn name(&self) -> StepName {
         self.0.name()
     }
 

@@ -4,11 +4,15 @@ use async_trait::async_trait;
 
 use super::Original;
 use crate::catalog::{self, Key, Kind};
-use crate::engine::{Context, Error, Mismatch, Probe, Result, Step};
+use crate::engine::{Context, Probe, Step};
+use crate::error::{Error, Mismatch, Result};
+use crate::journal::{StepName, named};
 use crate::warehouse::{Ident, ObjectName, list};
 
+/// Renames each column that still has its old name. It stops the run if the table has both names of
+/// a pair, or neither.
 pub struct RenameColumns {
-    pub name: &'static str,
+    pub name: StepName,
     pub table: Original,
     pub renames: Vec<(Ident, Ident)>,
 }
@@ -19,8 +23,8 @@ pub fn rename_column(table: &ObjectName, (from, to): &(Ident, Ident)) -> String 
 
 #[async_trait]
 impl Step for RenameColumns {
-    fn name(&self) -> String {
-        self.name.to_owned()
+    fn name(&self) -> StepName {
+        self.name.clone()
     }
 
     fn preview(&self) -> Vec<String> {
@@ -53,7 +57,7 @@ impl Step for RenameColumns {
 
 /// Drops the keys in `drop` and adds those in `add`, leaving any other alone.
 pub struct SetKeys {
-    pub name: &'static str,
+    pub name: StepName,
     pub table: Original,
     pub drop: Vec<Key>,
     pub add: Vec<Key>,
@@ -81,8 +85,8 @@ impl SetKeys {
 
 #[async_trait]
 impl Step for SetKeys {
-    fn name(&self) -> String {
-        self.name.to_owned()
+    fn name(&self) -> StepName {
+        self.name.clone()
     }
 
     fn preview(&self) -> Vec<String> {
@@ -95,8 +99,10 @@ impl Step for SetKeys {
     }
 }
 
+/// Drops or sets `NOT NULL` on these columns. It stops the run if a column that is to be `NOT NULL`
+/// holds a NULL, since only the operator can fill it.
 pub struct SetNullability {
-    pub name: &'static str,
+    pub name: StepName,
     pub table: Original,
     pub columns: Vec<Ident>,
     pub nullable: bool,
@@ -111,8 +117,8 @@ impl SetNullability {
 
 #[async_trait]
 impl Step for SetNullability {
-    fn name(&self) -> String {
-        self.name.to_owned()
+    fn name(&self) -> StepName {
+        self.name.clone()
     }
 
     fn preview(&self) -> Vec<String> {
@@ -131,7 +137,7 @@ impl Step for SetNullability {
                 let sql =
                     format!("SELECT COUNT(*) AS EMPTY_ROWS FROM {table} WHERE {name} IS NULL");
                 if let rows @ 1.. = cx.client.read(&sql).await?.single()?.count("EMPTY_ROWS")? {
-                    return Err(Error::Refused(format!(
+                    return Err(Error::refused(format!(
                         "{name} was NOT NULL, but {rows} rows loaded since have no value in it. \
                          All else is restored; what is left is to fill that column in {table}"
                     )));
@@ -143,6 +149,7 @@ impl Step for SetNullability {
     }
 }
 
+/// Turns a property of the table, such as `CHANGE_TRACKING`, on or off.
 pub struct SetProperty {
     pub table: Original,
     pub property: &'static str,
@@ -162,8 +169,8 @@ impl SetProperty {
 
 #[async_trait]
 impl Step for SetProperty {
-    fn name(&self) -> String {
-        format!("turn {} {}", self.property, if self.wanted { "on" } else { "off" })
+    fn name(&self) -> StepName {
+        named!("set_property", "turn {} {}", self.property, if self.wanted { "on" } else { "off" })
     }
 
     fn preview(&self) -> Vec<String> {

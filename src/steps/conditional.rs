@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::engine::{Context, Probe, Result, Step, Steps};
+use crate::engine::{Context, Probe, Step, Steps};
+use crate::error::Result;
+use crate::journal::StepName;
 
 #[async_trait]
 pub trait Condition: Send + Sync + 'static {
@@ -20,6 +22,8 @@ pub fn only_while(condition: impl Condition, steps: Steps) -> Steps {
         .collect()
 }
 
+/// Runs `step` while `condition` holds, and otherwise counts as done. This keeps a resumed run from
+/// repeating work that a later step has superseded.
 struct While {
     condition: Arc<dyn Condition>,
     step: Arc<dyn Step>,
@@ -27,12 +31,28 @@ struct While {
 
 #[async_trait]
 impl Step for While {
-    fn name(&self) -> String {
+    fn name(&self) -> StepName {
         self.step.name()
     }
 
     fn preview(&self) -> Vec<String> {
         self.step.preview()
+    }
+
+    fn can_stop_part_way(&self) -> bool {
+        self.step.can_stop_part_way()
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.step.is_urgent()
+    }
+
+    fn needs_approval(&self) -> bool {
+        self.step.needs_approval()
+    }
+
+    fn is_routine(&self) -> bool {
+        self.step.is_routine()
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {

@@ -8,7 +8,9 @@ use chrono::{DateTime, Utc};
 
 use super::{Owned, Stamp};
 use crate::catalog::{self, Grantee, Kind, Scope, Users};
-use crate::engine::{Context, History, Probe, Result, Step};
+use crate::engine::{Context, Probe, Replay, Step};
+use crate::error::Result;
+use crate::journal::{StepName, kept, named};
 use crate::secrets::masked;
 use crate::warehouse::{Client, ObjectName, code, list};
 
@@ -20,23 +22,26 @@ pub enum Leftover {
         signature: String,
         ddl: String,
     },
-    /// One of the user's, by its creation time. None if the baseline saw no table of the name.
+    /// One of the user's tables, identified by its creation time. None if the baseline saw no table
+    /// of the name.
     Table(Option<DateTime<Utc>>),
-    /// The same, where release 0.1.0 took the baseline and recorded nothing of it.
+    /// One of the user's tables, where release 0.1.0 took the baseline and recorded nothing of it.
     UnrecordedTable,
     Owned(Owned),
 }
 
+/// Drops an object that the migration has made redundant. It keeps the object, and journals why, if
+/// it is still used, belongs to another role, or is not the one that the baseline saw.
 pub struct Discard {
     pub name: ObjectName,
     pub what: Leftover,
-    /// Anything made later is not what the plan meant.
+    /// When the baseline was taken. An object made later is not the one that the plan meant.
     pub baseline: DateTime<Utc>,
 }
 
-/// Journals, once, that something stays.
-pub fn keep(history: &History, what: impl Display, reason: &str) -> Result<Probe> {
-    Probe::capture(history, &format!("kept {what}"), format!("kept {what}: {reason}"), &reason)
+/// Journals, once, that an object is kept and why.
+pub fn keep(replay: &Replay, what: impl Display, reason: &str) -> Result<Probe> {
+    Probe::capture(replay, &kept(&what), format!("kept {what}: {reason}"), &reason.to_owned())
 }
 
 /// Whatever would break without the object of this name, of any kind.
@@ -123,8 +128,8 @@ impl Discard {
 
 #[async_trait]
 impl Step for Discard {
-    fn name(&self) -> String {
-        format!("drop {}", self.reference())
+    fn name(&self) -> StepName {
+        named!("drop", "drop {}", self.reference())
     }
 
     fn preview(&self) -> Vec<String> {
@@ -141,7 +146,7 @@ impl Step for Discard {
             Some(true) => self.reason_to_keep(cx.client).await?,
         };
         match reason {
-            Some(reason) => keep(cx.history, self.reference(), &reason),
+            Some(reason) => keep(cx.replay, self.reference(), &reason),
             None => Ok(Probe::Change(self.preview())),
         }
     }

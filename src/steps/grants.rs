@@ -4,25 +4,26 @@ use async_trait::async_trait;
 
 use super::{Original, Owned};
 use crate::catalog::{self, FutureGrant, Grant, Grantee, Kind, Scope};
-use crate::engine::{Context, Error, History, Probe, Result, Step};
+use crate::engine::{Context, Probe, Replay, Step};
+use crate::error::{Error, Result};
+use crate::journal::{CaptureKey, StepName, named};
 use crate::warehouse::{Client, Ident, ObjectName};
 
-const READERS: &str = "readers";
+const READERS: CaptureKey<Vec<Grant>> = named!("readers", "readers");
 /// The key of the grants for reading that were taken from the raw table.
-const TAKEN: &str = "readers of the raw table";
+const TAKEN: CaptureKey<Vec<Grant>> = named!("readers_taken", "readers of the raw table");
 
-/// Keeps the ledger's record of who may read the name up to date, so that whatever takes the name
-/// next gets today's grants and not the baseline's.
+/// Records who may read the name now, so that whatever takes the name next gets today's grants and
+/// not the baseline's.
 pub struct CaptureReaders(pub ObjectName);
 
-pub fn captured_readers(history: &History) -> Result<Option<Vec<Grant>>> {
-    history.captured(READERS)
+pub fn captured_readers(replay: &Replay) -> Result<Option<Vec<Grant>>> {
+    replay.captured(&READERS)
 }
 
 /// Those who could read the name at the baseline or later, and can no longer.
-fn former_readers(history: &History, baseline: &[Grant]) -> Result<Vec<Grant>> {
-    let records = history.captures(READERS).iter().map(|capture| capture.read::<Vec<Grant>>());
-    let records = records.collect::<Result<Vec<_>>>()?;
+fn former_readers(replay: &Replay, baseline: &[Grant]) -> Result<Vec<Grant>> {
+    let records = replay.captures(&READERS)?;
     let present = records.last().map_or(baseline, Vec::as_slice);
     let ever = records.iter().flatten().chain(baseline);
     Ok(ever.filter(|grant| !present.iter().any(|held| covers(held, grant))).cloned().collect())
@@ -30,8 +31,8 @@ fn former_readers(history: &History, baseline: &[Grant]) -> Result<Vec<Grant>> {
 
 #[async_trait]
 impl Step for CaptureReaders {
-    fn name(&self) -> String {
-        "record the readers".to_owned()
+    fn name(&self) -> StepName {
+        named!("record_readers", "record the readers")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
@@ -46,13 +47,14 @@ impl Step for CaptureReaders {
         if let Some(Grant { grantee, .. }) =
             grants.iter().find(|grant| matches!(grant.grantee, Grantee::Other(_)))
         {
-            return Err(Error::Refused(format!(
-                "{name} is granted to {grantee}, which cannot be carried over; revoke that grant"
-            )));
+            return Err(Error::refused(format!(
+                "{name} is granted to {grantee}, which cannot be carried over"
+            ))
+            .with_hint("revoke that grant"));
         }
         Probe::capture(
-            cx.history,
-            READERS,
+            cx.replay,
+            &READERS,
             format!("recorded {} grants for reading", grants.len()),
             &grants,
         )
@@ -92,15 +94,18 @@ pub enum Wanted {
     NoReaders,
     /// The grants for reading that [`CaptureReaders`] last saw, or else these.
     CapturedReaders(Vec<Grant>),
-    /// What it holds, with the name's readers if it `takes_the_name`, and otherwise with those that
-    /// [`Wanted::NoReaders`] took from it. A role that has lost the name since gets nothing back.
+    /// The grants that the table holds, plus the name's readers if it `takes_the_name`, or else
+    /// plus those that [`Wanted::NoReaders`] took from it. A role that has since lost its grant on
+    /// the name gets nothing back.
     Restored { takes_the_name: bool, on_the_name: Vec<Grant>, on_the_table: Vec<Grant> },
     /// The grants that an earlier step saved under this key. With none saved, it is left alone.
-    AsSaved { key: String, baseline: Vec<Grant> },
+    AsSaved { key: CaptureKey<Vec<Grant>>, baseline: Vec<Grant> },
 }
 
+/// Grants and revokes until the object holds exactly the `wanted` grants. It starts from what is
+/// held, because grants follow a renamed table and future grants land on every new object.
 pub struct SetGrants {
-    pub name: String,
+    pub name: StepName,
     pub on: Securable,
     pub wanted: Wanted,
     /// What the object will hold when this step's turn comes, for the preview.
@@ -108,31 +113,32 @@ pub struct SetGrants {
 }
 
 impl SetGrants {
-    /// Future grants land on every new object, ours too.
+    /// The step that revokes every grant on one of our objects. Future grants land on every new
+    /// object, including ours.
     pub fn hiding(object: Owned, future: &[FutureGrant]) -> Self {
         Self {
-            name: format!("revoke the grants on {}", object.name.name),
+            name: named!("hide", "revoke the grants on {}", object.name.name),
             expected: FutureGrant::on(object.kind, future),
             on: Securable::Owned(object),
             wanted: Wanted::Nobody,
         }
     }
 
-    fn wanted(&self, held: &[Grant], history: &History) -> Result<Vec<Grant>> {
+    fn wanted(&self, held: &[Grant], replay: &Replay) -> Result<Vec<Grant>> {
         let writers = held.iter().filter(|grant| !grant.is_for_reading()).cloned();
         Ok(match &self.wanted {
             Wanted::Nobody => Vec::new(),
             Wanted::NoReaders => writers.collect(),
-            Wanted::AsSaved { key, baseline } => history.captured(key)?.unwrap_or(baseline.clone()),
+            Wanted::AsSaved { key, baseline } => replay.captured(key)?.unwrap_or(baseline.clone()),
             Wanted::CapturedReaders(baseline) => {
-                writers.chain(captured_readers(history)?.unwrap_or(baseline.clone())).collect()
+                writers.chain(captured_readers(replay)?.unwrap_or(baseline.clone())).collect()
             }
             Wanted::Restored { takes_the_name, on_the_name, on_the_table } => {
-                let former = former_readers(history, on_the_name)?;
+                let former = former_readers(replay, on_the_name)?;
                 let is_kept = |grant: &&Grant| !former.iter().any(|lost| covers(grant, lost));
                 let mut wanted: Vec<_> = match takes_the_name {
-                    true => captured_readers(history)?.unwrap_or(on_the_name.clone()),
-                    false => history.captured(TAKEN)?.unwrap_or(on_the_table.clone()),
+                    true => captured_readers(replay)?.unwrap_or(on_the_name.clone()),
+                    false => replay.captured(&TAKEN)?.unwrap_or(on_the_table.clone()),
                 };
                 wanted.retain(|grant| *takes_the_name || is_kept(&grant));
                 wanted.extend(held.iter().filter(|it| !takes_the_name || is_kept(it)).cloned());
@@ -167,18 +173,17 @@ fn covers(wider: &Grant, narrower: &Grant) -> bool {
 
 #[async_trait]
 impl Step for SetGrants {
-    fn name(&self) -> String {
+    fn name(&self) -> StepName {
         self.name.clone()
     }
 
     fn preview(&self) -> Vec<String> {
-        let wanted = self.wanted(&self.expected, &History::default()).unwrap_or_default();
+        let wanted = self.wanted(&self.expected, &Replay::default()).unwrap_or_default();
         self.statements(self.on.expected().1, &self.expected, &wanted)
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        if matches!(&self.wanted, Wanted::AsSaved { key, .. } if cx.history.captures(key).is_empty())
-        {
+        if matches!(&self.wanted, Wanted::AsSaved { key, .. } if !cx.replay.has_captured(key)) {
             return Ok(Probe::Done);
         }
         let Some(name) = self.on.locate(cx.client).await? else { return Ok(Probe::Done) };
@@ -188,23 +193,24 @@ impl Step for SetGrants {
             &name.database,
         )
         .await?;
-        if matches!(self.wanted, Wanted::NoReaders) && cx.history.captures(TAKEN).is_empty() {
+        if matches!(self.wanted, Wanted::NoReaders) && !cx.replay.has_captured(&TAKEN) {
             let summary = format!("recorded who could read {}", name.name);
-            // Release 0.1.0 may have taken some already, and the baseline then has to do.
-            if cx.history.sent_in(&self.name).next().is_none() {
-                return Probe::capture(cx.history, TAKEN, summary, &held.for_reading());
+            // Release 0.1.0 may have revoked some without recording them. The baseline's grants are
+            // used then.
+            if cx.replay.sent_in(&self.name.id).is_empty() {
+                return Probe::capture(cx.replay, &TAKEN, summary, &held.for_reading());
             }
         }
-        let wanted = self.wanted(&held.others, cx.history)?;
+        let wanted = self.wanted(&held.others, cx.replay)?;
         Ok(Probe::change(self.statements(&name, &held.others, &wanted)))
     }
 }
 
-/// Gives a table the owner of whatever has the name, so that a transfer of ownership stands.
+/// Gives a table the owner of whatever has the name, so that a transfer of ownership is not lost.
 pub struct CarryOwner {
     pub name: ObjectName,
     pub to: Securable,
-    /// An owner that is not carried, because the object under the name has it from cutover.
+    /// An owner that is not carried over, because cutover itself made it the name's owner.
     pub unless: Option<Ident>,
     /// The owner that it is expected to give, for the preview.
     pub expected: Option<Ident>,
@@ -219,8 +225,8 @@ impl CarryOwner {
 
 #[async_trait]
 impl Step for CarryOwner {
-    fn name(&self) -> String {
-        format!("give {} the owner of {}", self.to.expected().1.name, self.name.name)
+    fn name(&self) -> StepName {
+        named!("carry_owner", "give {} the owner of {}", self.to.expected().1.name, self.name.name)
     }
 
     fn preview(&self) -> Vec<String> {

@@ -5,7 +5,9 @@ use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
 use crate::catalog::{self, Kind, Object, Scope};
-use crate::engine::{Context, Mismatch, Probe, Result, Step};
+use crate::engine::{Context, Probe, Step};
+use crate::error::{Mismatch, Result};
+use crate::journal::{StepName, named};
 use crate::warehouse::{Client, ObjectName, list};
 
 /// The words that mark an object as one migration's: in a table's comment, or in a view's SQL,
@@ -25,7 +27,8 @@ impl Stamp {
         Self(format!("{}<migration id>", Self::PREFIX))
     }
 
-    /// The stamp that `text` starts with. Its words alone are none, since anyone may write those.
+    /// The stamp that `text` starts with. The prefix without a migration id does not count, since
+    /// anyone may write those words.
     pub fn at_start_of(text: &str) -> Option<Self> {
         let id = text.strip_prefix(Self::PREFIX)?.get(..uuid::fmt::Hyphenated::LENGTH)?;
         id.parse().ok().map(Self::of)
@@ -35,7 +38,7 @@ impl Stamp {
         &self.0
     }
 
-    /// `value`, or its name where the migration has not started and so cannot know it.
+    /// `value`, or the placeholder `<name>` if the migration has not started and so cannot know it.
     pub fn at_run_time(&self, value: String, name: &str) -> String {
         if *self == Self::placeholder() { format!("<{name}>") } else { value }
     }
@@ -114,6 +117,8 @@ impl Owned {
     }
 }
 
+/// Creates one of the migration's own objects, unless it exists. Anything else under its name stops
+/// the run.
 pub struct Create {
     pub object: Owned,
     pub sql: String,
@@ -121,8 +126,8 @@ pub struct Create {
 
 #[async_trait]
 impl Step for Create {
-    fn name(&self) -> String {
-        format!("create {}", self.object.name.name)
+    fn name(&self) -> StepName {
+        named!("create", "create {}", self.object.name.name)
     }
 
     fn preview(&self) -> Vec<String> {
@@ -138,12 +143,14 @@ impl Step for Create {
     }
 }
 
+/// Drops one of the migration's own objects, if it exists. Anything else under its name stops the
+/// run.
 pub struct DropOwned(pub Owned);
 
 #[async_trait]
 impl Step for DropOwned {
-    fn name(&self) -> String {
-        format!("drop {}", self.0.name.name)
+    fn name(&self) -> StepName {
+        named!("drop", "drop {}", self.0.name.name)
     }
 
     fn preview(&self) -> Vec<String> {

@@ -1,10 +1,11 @@
-//! What any kind of migration does to names, grants, columns and tasks.
+//! What any kind of migration does to names, grants, columns, tasks and governance.
 
 mod access;
 mod claim;
 mod columns;
 mod conditional;
 mod discard;
+pub mod governance;
 mod grants;
 mod identity;
 mod names;
@@ -12,7 +13,7 @@ mod observation;
 mod read_cost;
 mod tasks;
 
-pub use access::{Trial, check_readers, or_nobody, readers_behind, try_reading};
+pub use access::{ReadAttempt, check_readers, or_nobody, readers_behind, try_reading};
 pub use claim::{Claim, Claimant, Marker, Orphan, Reclaim, claimed_tables};
 pub use columns::{RenameColumns, SetKeys, SetNullability, SetProperty, rename_column};
 pub use conditional::{Condition, only_while};
@@ -20,6 +21,6 @@ pub use discard::{Discard, Leftover, dependents, keep};
 pub use grants::{CaptureReaders, CarryOwner, Securable, SetGrants, Wanted, captured_readers};
 pub use identity::{Create, DropOwned, Original, Owned, Stamp};
 pub use names::{Rename, swap};
-pub use observation::{Definitions, OpenWindow};
+pub use observation::{OpenWindow, WatchedDefinitions};
 pub use read_cost::Reads;
 pub use tasks::{SetTaskState, TaskRecord, WithRootSuspended};

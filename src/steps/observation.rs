@@ -1,4 +1,4 @@
-//! What a validated migration records, for later health samples to be held against.
+//! What a validated migration records, for later health samples to compare with.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -9,7 +9,9 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use crate::catalog::{self, Kind, Scope};
-use crate::engine::{CheckId, Context, Finding, Probe, Result, Step, WINDOW_ENDS};
+use crate::engine::{Context, Probe, Step};
+use crate::error::Result;
+use crate::journal::{CaptureKey, Check, Finding, StepName, WINDOW_ENDS, named};
 use crate::secrets::masked;
 use crate::warehouse::{Client, ObjectName};
 
@@ -18,30 +20,33 @@ pub struct OpenWindow(pub Duration);
 
 #[async_trait]
 impl Step for OpenWindow {
-    fn name(&self) -> String {
-        "open the observation window".to_owned()
+    fn name(&self) -> StepName {
+        named!("open_window", "open the observation window")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        if cx.history.window_ends().is_some() {
+        if cx.replay.window_ends().is_some() {
             return Ok(Probe::Done);
         }
         let now = cx.client.now().await?.trunc_subsecs(0);
         let ends = TimeDelta::from_std(self.0).ok().and_then(|it| now.checked_add_signed(it));
         let ends = ends.unwrap_or(DateTime::<Utc>::MAX_UTC);
-        Probe::capture(cx.history, WINDOW_ENDS, format!("observation lasts until {ends}"), &ends)
+        Probe::capture(cx.replay, &WINDOW_ENDS, format!("observation lasts until {ends}"), &ends)
     }
 }
 
-const DEFINITIONS: &str = "definitions";
+/// Lines of fact that later runs compare as text. Rewording one would show as drift in every
+/// migration under observation.
+const DEFINITIONS: CaptureKey<BTreeSet<String>> = named!("definitions", "definitions");
 
-/// The objects whose definitions and grants must hold still. As a step, it records them once.
-pub struct Definitions {
+/// Records the definitions and grants of these objects, once. The `drift` check compares with that
+/// record to see whether they have changed.
+pub struct WatchedDefinitions {
     pub relations: Vec<ObjectName>,
     pub pipes: Vec<ObjectName>,
 }
 
-impl Definitions {
+impl WatchedDefinitions {
     /// One statement of fact a line, so that a difference reads as what has changed.
     async fn read(&self, client: &Client) -> Result<BTreeSet<String>> {
         let mut lines = BTreeSet::new();
@@ -65,9 +70,12 @@ impl Definitions {
     }
 
     pub async fn drift(&self, cx: Context<'_>) -> Result<Finding> {
-        const ID: CheckId = CheckId::Drift;
-        let Some(then) = cx.history.captured::<BTreeSet<String>>(DEFINITIONS)? else {
-            return Ok(Finding::inconclusive(ID, "no definitions were recorded"));
+        const ID: Check = Check::DRIFT;
+        let Some(then) = cx.replay.captured(&DEFINITIONS)? else {
+            return Ok(Finding::inconclusive(
+                ID,
+                named!("nothing_recorded", "no definitions were recorded"),
+            ));
         };
         let then = BTreeSet::from_iter(then.iter().map(|fact| masked(fact)));
         let now = self.read(cx.client).await?;
@@ -75,10 +83,11 @@ impl Definitions {
         let examined = format!("the definitions and grants of {objects} objects, since validation");
         let finding = Finding::new(ID, examined, json!({ "facts": now.len() }));
         Ok(then.symmetric_difference(&now).fold(finding, |finding, fact| {
-            let (class, sign) =
-                if now.contains(fact) { ("new", '+') } else { ("no longer so", '-') };
-            let line = format!("{sign} {}", fact.replace('\n', "\\n"));
-            finding.listing(&format!("{class}: {fact}"), &line)
+            let (fault, sign) = match now.contains(fact) {
+                true => (named!("fact_added", "new: {}", fact), '+'),
+                false => (named!("fact_removed", "no longer so: {}", fact), '-'),
+            };
+            finding.listing(fault, &format!("{sign} {}", fact.replace('\n', "\\n")))
         }))
     }
 }
@@ -115,16 +124,16 @@ async fn grants(client: &Client, kind: Kind, name: &ObjectName) -> Result<Vec<St
 }
 
 #[async_trait]
-impl Step for Definitions {
-    fn name(&self) -> String {
-        "record the definitions and grants".to_owned()
+impl Step for WatchedDefinitions {
+    fn name(&self) -> StepName {
+        named!("record_definitions", "record the definitions and grants")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        if cx.history.captured::<BTreeSet<String>>(DEFINITIONS)?.is_some() {
+        if cx.replay.has_captured(&DEFINITIONS) {
             return Ok(Probe::Done);
         }
         let summary = "recorded the definitions and grants, to tell if they drift".to_owned();
-        Probe::capture(cx.history, DEFINITIONS, summary, &self.read(cx.client).await?)
+        Probe::capture(cx.replay, &DEFINITIONS, summary, &self.read(cx.client).await?)
     }
 }

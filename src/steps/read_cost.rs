@@ -7,23 +7,27 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::catalog::{self, Column, QueryCost};
-use crate::engine::{CheckId, Context, Finding, Probe, Result, Step};
+use crate::engine::{Context, Probe, Step};
+use crate::error::Result;
+use crate::journal::{CaptureKey, Check, Finding, StepName, named};
 use crate::plan::Common;
 use crate::warehouse::{Client, Ident, instant, list, literal};
 
-const BEFORE: &str = "read costs";
-/// Below these, a measurement says more about the moment than about the table.
+const BEFORE: CaptureKey<Vec<Measurement>> = named!("read_costs", "read costs");
+/// Measurements below these are mostly noise.
 const LEAST_MILLISECONDS: u64 = 1000;
 const LEAST_BYTES: u64 = 1 << 20;
 
-/// As a step, it measures the reads once, before anything has changed.
+/// Measures what representative reads cost, once, before anything has changed. The `read_cost`
+/// check repeats the reads later and compares.
 pub struct Reads {
     pub plan: Common,
     /// The rows that readers want, as a condition.
     pub wanted: String,
     /// The columns to look a row up by.
     pub key: Vec<Column>,
-    /// The column of a row's age, and the instant whose last day counts as recent.
+    /// The column that dates a row, and an instant. Rows from a day before it onwards count as
+    /// recent.
     pub recent: Option<(Ident, DateTime<Utc>)>,
 }
 
@@ -61,7 +65,8 @@ impl Reads {
             .collect()
     }
 
-    /// The key is fetched each time, since the journal may not hold it.
+    /// A condition that picks one key. It is fetched each time, since the journal may not hold cell
+    /// values.
     async fn look_up(&self, client: &Client) -> Result<Option<String>> {
         if self.key.is_empty() {
             return Ok(None);
@@ -80,7 +85,8 @@ impl Reads {
         }))
     }
 
-    /// On the plan's everyday warehouse both times, or the times would not compare.
+    /// Measures each read. It always uses the plan's everyday warehouse, so that times can be
+    /// compared.
     async fn measure(&self, client: &Client) -> Result<Vec<Measurement>> {
         client.use_warehouse(&self.plan.warehouse).await?;
         client.use_schema_of(&self.plan.table).await?;
@@ -96,10 +102,10 @@ impl Reads {
         Ok(measurements)
     }
 
-    /// Leaves the session on the plan's everyday warehouse.
+    /// The `read_cost` check. It leaves the session on the plan's everyday warehouse.
     pub async fn check(&self, cx: Context<'_>) -> Result<Finding> {
-        const ID: CheckId = CheckId::ReadCost;
-        let before: Vec<Measurement> = cx.history.captured(BEFORE)?.unwrap_or_default();
+        const ID: Check = Check::READ_COST;
+        let before: Vec<Measurement> = cx.replay.captured(&BEFORE)?.unwrap_or_default();
         let after = self.measure(cx.client).await?;
         let pairs: Vec<_> = (after.iter())
             .filter_map(|now| {
@@ -111,13 +117,16 @@ impl Reads {
             })
             .collect();
         if pairs.is_empty() {
-            return Ok(Finding::inconclusive(ID, "no read was measured before the migration"));
+            return Ok(Finding::inconclusive(
+                ID,
+                named!("nothing_measured", "no read was measured before the migration"),
+            ));
         }
         let max_ratio = self.plan.read_cost.max_ratio;
         let summaries = pairs.iter().map(|(read, then, now)| {
             let (bytes, time) =
                 ([then.bytes, now.bytes].map(HumanBytes), [then.milliseconds, now.milliseconds]);
-            format!("{read} {} to {} ms and {} to {}", time[0], time[1], bytes[0], bytes[1])
+            format!("{read} {} ms and {} (was {} ms and {})", time[1], bytes[1], time[0], bytes[0])
         });
         let reads = pairs.iter().map(|(read, then, now)| {
             json!({ "read": read, "before": then, "after": now, "ratio": ratio(then, now) })
@@ -125,12 +134,18 @@ impl Reads {
         let evidence = json!({ "reads": reads.collect::<Vec<_>>(), "max_ratio": max_ratio });
         let mut finding = Finding::new(ID, list(summaries), evidence);
         for (read, then, now) in pairs {
-            // Counted in whole multiples, so that a waiver covers noise but not a read that gets worse.
+            // Counted in whole multiples, so that a waiver covers noise but not a read that gets
+            // worse.
             let ratio = ratio(then, now);
             if let Some(limit) = max_ratio.filter(|limit| ratio > *limit) {
                 finding = finding.faults(
                     ratio.ceil() as u64,
-                    format!("{read} costs over {limit} times what it did; the ratio, rounded up"),
+                    named!(
+                        "read_too_costly",
+                        "{} costs over {} times what it did; the ratio, rounded up",
+                        read,
+                        limit
+                    ),
                 );
             }
         }
@@ -151,16 +166,16 @@ fn ratio(before: &QueryCost, after: &QueryCost) -> f64 {
 
 #[async_trait]
 impl Step for Reads {
-    fn name(&self) -> String {
-        "measure what reads cost".to_owned()
+    fn name(&self) -> StepName {
+        named!("measure_reads", "measure what reads cost")
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        if cx.history.captured::<Vec<Measurement>>(BEFORE)?.is_some() {
+        if cx.replay.has_captured(&BEFORE) {
             return Ok(Probe::Done);
         }
         let measurements = self.measure(cx.client).await?;
         let summary = format!("measured {} reads", measurements.len());
-        Probe::capture(cx.history, BEFORE, summary, &measurements)
+        Probe::capture(cx.replay, &BEFORE, summary, &measurements)
     }
 }

@@ -7,7 +7,9 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Grants, Scope, Task};
-use crate::engine::{Context, Mismatch, Probe, Result, Step};
+use crate::engine::{Context, Probe, Step};
+use crate::error::{Mismatch, Result};
+use crate::journal::{StepName, named};
 use crate::warehouse::{Client, ObjectName};
 
 /// A task as the baseline found it.
@@ -31,8 +33,11 @@ impl TaskRecord {
     }
 
     /// The name of the [`SetTaskState`] that starts or stops it.
-    pub fn step_name(&self, started: bool) -> String {
-        format!("{} {}", if started { "resume" } else { "suspend" }, self.name.name)
+    pub fn step_name(&self, started: bool) -> StepName {
+        match started {
+            true => named!("resume", "resume {}", self.name.name),
+            false => named!("suspend", "suspend {}", self.name.name),
+        }
     }
 
     pub fn set(&self, started: bool) -> String {
@@ -58,8 +63,9 @@ impl TaskRecord {
     }
 }
 
-/// A child can change only while its root is suspended, so the root stops for a moment and is then
-/// put back as the baseline found it.
+/// Suspends or resumes a task, and after suspending it waits for any run to finish. A child task
+/// can change only while its root is suspended, so the root is suspended briefly and then put back
+/// as the baseline found it.
 pub struct SetTaskState {
     pub task: TaskRecord,
     pub started: bool,
@@ -67,7 +73,7 @@ pub struct SetTaskState {
 
 #[async_trait]
 impl Step for SetTaskState {
-    fn name(&self) -> String {
+    fn name(&self) -> StepName {
         self.task.step_name(self.started)
     }
 
@@ -109,7 +115,8 @@ impl Step for SetTaskState {
     }
 }
 
-/// Runs a step that changes `task`, with the root of its graph suspended for that moment.
+/// Runs a step that changes `task`, with the root of its graph briefly suspended. A child task can
+/// change only while its root is suspended.
 pub struct WithRootSuspended {
     pub task: TaskRecord,
     pub step: Arc<dyn Step>,
@@ -117,7 +124,7 @@ pub struct WithRootSuspended {
 
 #[async_trait]
 impl Step for WithRootSuspended {
-    fn name(&self) -> String {
+    fn name(&self) -> StepName {
         self.step.name()
     }
 
@@ -137,11 +144,11 @@ impl Step for WithRootSuspended {
             return Ok(probe);
         };
         // Weeks have passed since the baseline, so the root goes back to how it is found now.
-        let key = format!("{} was running", root.name);
-        match (probe, root.started, cx.history.captured::<bool>(&key)?.is_some()) {
+        let key = named!("was_running", "{} was running", root.name);
+        match (probe, root.started, cx.replay.has_captured(&key)) {
             (Probe::Change(_), true, false) => {
                 let summary = format!("{} is running, and will be resumed", root.name.name);
-                Probe::capture(cx.history, &key, summary, &true)
+                Probe::capture(cx.replay, &key, summary, &true)
             }
             (Probe::Change(_), true, true) => Ok(Probe::Change(vec![record.set(false)])),
             (Probe::Done, false, true) => Ok(Probe::Change(vec![record.set(true)])),

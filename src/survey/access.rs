@@ -5,10 +5,10 @@ use std::ops::Deref;
 
 use super::Survey;
 use crate::catalog::{self, Grant, Grantee, Grants};
-use crate::engine::Result;
+use crate::error::Result;
 use crate::files::PipeRecord;
 use crate::plan::Common;
-use crate::steps::{TaskRecord, Trial, readers_behind, try_reading};
+use crate::steps::{ReadAttempt, TaskRecord, readers_behind, try_reading};
 use crate::warehouse::Ident;
 
 const ACCOUNT: &str = "ACCOUNT";
@@ -50,7 +50,7 @@ impl Needs {
     pub fn add_to_operate(&mut self, task: &TaskRecord, owner: &Ident) {
         for task in std::iter::once(task).chain(task.root.as_deref()) {
             self.add(format!("TASK {}", task.name), &["OPERATE"]);
-            // Without it the task could be suspended but never resumed.
+            // Without this privilege the task could be suspended but never resumed.
             if task.started && task.grants.owner == Some(Grantee::Role(owner.clone())) {
                 self.add(ACCOUNT.to_owned(), &["EXECUTE TASK"]);
             }
@@ -67,7 +67,7 @@ impl Needs {
         }
     }
 
-    /// The objects whose grants decide.
+    /// The objects whose grants decide whether the needs are met.
     fn objects(&self) -> BTreeSet<&str> {
         let account = self.0.iter().filter_map(|need| need.or_else.map(|_| ACCOUNT));
         self.0.iter().map(|need| need.on.as_str()).chain(account).collect()
@@ -150,16 +150,16 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
             .is_empty())
     }
 
-    /// The roles that cannot be shown to read the table now, each with the reason. One that the plan
-    /// lists is refused instead, since it would fail the checks after the cutover.
+    /// The roles that cannot be shown to read the table now, each with the reason. One that the
+    /// plan lists is refused instead, since it would fail the checks after the cutover.
     pub async fn untestable(&mut self, readers: &[Ident]) -> Result<Vec<(Ident, String)>> {
         let mut untestable = Vec::new();
         for role in readers {
             let problem = match try_reading(self.client, role, &[&self.plan.table]).await? {
-                Trial::Impossible(why) => {
+                ReadAttempt::Impossible(why) => {
                     format!("you cannot use the role {role} to test it ({why})")
                 }
-                Trial::Ran { refusals, .. } => match refusals.into_iter().flatten().next() {
+                ReadAttempt::Ran { refusals, .. } => match refusals.into_iter().flatten().next() {
                     Some(refusal) => {
                         format!("{role} cannot read the table even now ({})", refusal.message)
                     }

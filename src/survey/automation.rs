@@ -4,7 +4,7 @@ use std::ops::Deref;
 
 use super::Survey;
 use crate::catalog::{self, Kind, Pipe, PipeStatus, Task, Users};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::files::{PipeRecord, Selection};
 use crate::plan::Common;
 use crate::secrets::masked;
@@ -17,7 +17,7 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         let mut root = task;
         while let Some(parent) = root.predecessors.first() {
             let hidden = || {
-                Error::Refused(format!(
+                Error::refused(format!(
                     "{} runs after {parent}, which none of your roles can see",
                     root.name
                 ))
@@ -68,7 +68,7 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         let copy = record.copy()?;
         Selection::new(&copy, self.plan.files.as_deref())?;
         let no_stage = || {
-            Error::Refused(format!(
+            Error::refused(format!(
                 "{name} reads the stage {}, which does not exist or is hidden from you",
                 copy.stage
             ))

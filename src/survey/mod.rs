@@ -1,6 +1,7 @@
 //! What every kind of migration looks at before it starts.
 //!
-//! A survey changes nothing, and goes on after a refusal so that the operator sees them all at once.
+//! A survey changes nothing, and goes on after a refusal so that the operator sees them all at
+//! once.
 
 mod access;
 mod automation;
@@ -12,11 +13,11 @@ use std::ops::Deref;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use self::access::Needs;
 use crate::catalog::{self, Grants};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::plan::Common;
 use crate::secrets;
 use crate::warehouse::{Client, WarehouseError};
@@ -59,6 +60,13 @@ pub struct Assessment<Baseline> {
     pub baseline: Option<Baseline>,
 }
 
+impl<Baseline: Serialize> Assessment<Baseline> {
+    /// With the baseline as the ledger will hold it.
+    pub fn stored(self) -> Assessment<Value> {
+        Assessment { notes: self.notes, baseline: self.baseline.map(|baseline| json!(baseline)) }
+    }
+}
+
 /// Each kind adds its own methods, for its own type of plan.
 pub struct Survey<'a, P> {
     pub client: &'a Client,
@@ -99,7 +107,8 @@ impl<'a, P: Deref<Target = Common>> Survey<'a, P> {
         Ok(taken_at)
     }
 
-    /// Code that is only recorded has been masked by now, so what is left would have to be sent.
+    /// Ends the survey, and refuses a baseline that holds a credential. Code that is only recorded
+    /// has been masked by now, so any credential that is left would have to be sent again.
     pub fn conclude<B: Serialize>(mut self, baseline: Option<B>) -> Assessment<B> {
         let exposed = BTreeSet::from_iter(secrets::lines_with_one(&json!(baseline)));
         for line in &exposed {
@@ -114,12 +123,12 @@ impl<'a, P: Deref<Target = Common>> Survey<'a, P> {
         Assessment { notes: self.notes, baseline }
     }
 
-    /// For a second look, after the migration has started.
+    /// Fails if anything was refused. Use it for a second look, after the migration has started.
     pub fn require_no_refusal(self) -> Result<()> {
         let refusals = self.notes.iter().filter(|note| note.level == Level::Refusal);
         match refusals.map(|note| format!("\n  {note}")).collect::<String>() {
             none if none.is_empty() => Ok(()),
-            some => Err(Error::Refused(format!("since the baseline, this has come up:{some}"))),
+            some => Err(Error::refused(format!("since the baseline, this has come up:{some}"))),
         }
     }
 
@@ -147,7 +156,7 @@ impl<'a, P: Deref<Target = Common>> Survey<'a, P> {
             Err(error @ Error::Warehouse(WarehouseError::Sql(_))) => {
                 self.refuse(topic, format!("{doing} failed: {}", error.without_values()))
             }
-            Err(Error::Refused(reason)) => self.refuse(topic, reason),
+            Err(Error::Refused(reason)) => self.refuse(topic, reason.to_string()),
             Err(error) => return Err(error),
         }
         Ok(None)

@@ -4,7 +4,8 @@ use std::ops::Deref;
 
 use super::{Level, Survey};
 use crate::catalog::{self, Grantee, Scope};
-use crate::engine::{Result, WayBack};
+use crate::engine::WayBack;
+use crate::error::Result;
 use crate::files::PipeRecord;
 use crate::plan::Common;
 use crate::warehouse::ObjectName;

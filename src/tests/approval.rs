@@ -5,7 +5,9 @@ use rstest::rstest;
 use super::estates::{self, Estate};
 use super::world::{World, yes};
 use crate::controller::ApplyOptions;
-use crate::engine::{Error, Phase, Result};
+use crate::error::{Error, Gate, Result};
+use crate::journal::Phase;
+use crate::kinds::dedup;
 
 async fn digest(world: &World) -> String {
     world.preview().await.work.unwrap().digest
@@ -44,7 +46,7 @@ async fn a_change_since_the_review_refuses_the_start(#[case] change: &str) {
     let digest = digest(&world).await;
     world.sql(change).await;
     let error = apply(&world, &digest, None).await.unwrap_err();
-    assert!(matches!(&error, Error::Refused(why) if why.contains("approved")), "{error}");
+    assert!(matches!(&error, Error::Gate(Gate::NotApproved)), "{error}");
     assert_eq!(world.state().await, None);
 }
 
@@ -55,7 +57,7 @@ async fn a_change_since_the_review_refuses_the_start(#[case] change: &str) {
     "MONITOR"
 )]
 #[case::needing_new_sql(
-    Phase::Build,
+    dedup::phase::BUILD,
     "GRANT REFERENCES ON TABLE ORDERS_RAW TO ROLE ANALYST",
     "REVOKE REFERENCES"
 )]
@@ -69,7 +71,7 @@ async fn a_change_part_way_stops_the_run_until_the_operator_vouches_for_it(
     apply(&world, &digest(&world).await, Some(until)).await.unwrap();
     world.sql(change).await;
     let error = world.resume().await.unwrap_err();
-    assert!(matches!(&error, Error::Refused(why) if why.contains(named)), "{error}");
+    assert!(matches!(&error, Error::Refused(why) if why.to_string().contains(named)), "{error}");
 
     world.apply().await.unwrap();
     let entries = world.entries().await;

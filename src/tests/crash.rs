@@ -14,7 +14,9 @@ use super::estates::{self, Estate};
 use super::promises;
 use super::world::{World, files_in, stopped_by, yes};
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Phase, Result};
+use crate::error::Result;
+use crate::journal::Phase;
+use crate::kinds::dedup;
 use crate::rehearse::{Crash, Subject, Watch};
 use crate::sandbox::Sandbox;
 
@@ -178,7 +180,7 @@ async fn a_wrong_order_switches_nobody_wherever_the_run_is_killed() {
     }
     let resume = async |world: &World, watch| {
         let resumed = world.controller_on(watch).await.resume(world.table()).await;
-        assert_eq!(stopped_by(resumed), [CheckId::Oracle]);
+        assert_eq!(stopped_by(resumed), [dedup::check::ORACLE]);
         let query = "SELECT AMOUNT FROM ORDERS WHERE ORDER_ID = 50 AND NOT _IS_DUPLICATE";
         assert_eq!(world.lines(query).await, ["2.00"], "P10");
     };

@@ -5,7 +5,7 @@ use rstest::rstest;
 use super::estates::{self, Estate};
 use super::world::World;
 use super::{conversion, promises};
-use crate::engine::Phase;
+use crate::kinds::dedup;
 
 const SECRET: &str = "MADE-UP";
 
@@ -60,13 +60,13 @@ async fn a_column_that_is_named_like_a_credential_keeps_its_default() {
 #[tokio::test]
 async fn one_that_turns_up_later_is_masked_and_its_finding_can_be_waived() {
     let world = World::on_v1().await;
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     world.sql("ALTER TABLE ORDERS_RAW ALTER COLUMN STATUS COMMENT 'pwd=MADE-UP'").await;
     world.resume().await.unwrap();
     world.sql("ALTER TABLE ORDERS_RAW ALTER COLUMN NOTE COMMENT 'pwd=\"MADE-UP\"'").await;
     for check in world.observe().await.failing {
         world.waive(check).await.unwrap();
     }
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
     assert_unrecorded(&world).await;
 }

@@ -10,7 +10,8 @@ use super::tap::{Reply, Tap, tapped};
 use super::world::{World, yes};
 use super::{estates, promises};
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Phase, Result, Status};
+use crate::error::{Error, Result};
+use crate::journal::{Check, Phase, Status};
 use crate::ledger::Event;
 use crate::sandbox::{Bucket, Session};
 use crate::warehouse::{Request, Warehouse, WarehouseError};
@@ -98,8 +99,8 @@ async fn files_that_left_no_rows_under_the_old_pipe_are_not_loaded_again() {
     world.stage("broken.csv", "not,a,row\n");
     world.stage("purged.csv", ROW);
     world.sql("DELETE FROM ORDERS WHERE ORDER_ID = 9").await;
-    assert!(matches!(world.resume().await, Err(Error::ChecksFailed(it)) if it == [CheckId::Pipe]));
-    assert!(world.check(CheckId::Pipe).await.detail.contains("failed to load: 1"));
+    assert!(matches!(world.resume().await, Err(Error::ChecksFailed(it)) if it == [Check::PIPE]));
+    assert!(world.check(Check::PIPE).await.detail.contains("failed to load: 1"));
     world.rollback().await.unwrap();
     assert_eq!(loading_statements(&world).await, [""; 0]);
 }
@@ -182,7 +183,7 @@ async fn what_was_loaded_and_left_no_rows_is_neither_overdue_nor_loaded_weeks_la
     world.stage("erased.csv", ROW);
     world.sql("DELETE FROM ORDERS_RAW WHERE ORDER_ID = 9").await;
     world.pass_days(15).await;
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
     world.rollback().await.unwrap();
     assert_eq!(loading_statements(&world).await, [""; 0]);
 }
@@ -196,7 +197,7 @@ async fn a_pipe_without_auto_ingest_is_owed_only_what_it_had_queued() {
     world.apply().await.unwrap();
     world.stage("draft.csv", ROW);
     world.pass_minutes(120).await;
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
 
     world.stage("submitted.csv", ROW);
     world.sql("ALTER PIPE ORDERS_PIPE SET PIPE_EXECUTION_PAUSED = TRUE; ALTER PIPE ORDERS_PIPE REFRESH PREFIX = 'sub'").await;
@@ -208,10 +209,10 @@ async fn a_pipe_without_auto_ingest_is_owed_only_what_it_had_queued() {
 #[tokio::test]
 async fn a_bare_refresh_of_the_new_pipe_is_warned_of_and_noticed() {
     let notes = World::on_v1().await.preview().await.preconditions;
-    assert!(notes.iter().any(|note| note.text.contains("forgets which files it has loaded")));
+    assert!(notes.iter().any(|note| note.text.contains("forget the files that it has loaded")));
     let world = World::migrated().await;
     world.sql("ALTER PIPE ORDERS_PIPE REFRESH").await;
-    assert!(world.check(CheckId::Pipe).await.detail.contains("has loaded twice: 3"));
+    assert!(world.check(Check::PIPE).await.detail.contains("has loaded twice: 3"));
 }
 
 #[tokio::test]
@@ -224,7 +225,7 @@ async fn an_event_filter_stops_the_baseline_until_the_plan_has_it() {
     for plan in ["", "files: 'nothing'"] {
         world.amend_plan(plan);
         let result = world.apply().await;
-        assert!(matches!(result, Err(Error::ChecksFailed(it)) if it == [CheckId::Files]));
+        assert!(matches!(result, Err(Error::ChecksFailed(it)) if it == [Check::FILES]));
     }
     world.amend_plan("files: '.*[.]csv'");
     let world = with_an_open_gap(world).await;
@@ -254,7 +255,7 @@ async fn an_unknown_file_waits_for_the_operators_word(#[case] load: bool, #[case
     controller.decide_on_files(world.table(), &names, load, None).await.unwrap();
     world.resume().await.unwrap();
     assert_eq!(times_loaded(&world, "ORDERS_RAW").await, times);
-    assert_eq!(world.check(CheckId::Pipe).await.status, Status::Passed);
+    assert_eq!(world.check(Check::PIPE).await.status, Status::Passed);
 }
 
 #[tokio::test]

@@ -8,7 +8,9 @@ use super::promises;
 use super::tap::{Reply, Tap, tapped};
 use super::world::{World, yes};
 use crate::controller::{ApplyOptions, Controller};
-use crate::engine::{Error, Phase, Result};
+use crate::error::{Error, Result};
+use crate::journal::Phase;
+use crate::kinds::dedup;
 use crate::ledger::{Event, Filter, Ledger};
 use crate::sandbox::Session;
 use crate::warehouse::{Request, Warehouse};
@@ -31,7 +33,7 @@ fn assert_refused<T>(result: Result<T>, saying: &str) {
 async fn the_takeover_is_journalled_and_every_other_copy_is_refused() {
     let world = World::on_v1().await;
     let table = world.table();
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     let auditor = colleague(&world, &world.ledger().await, "auditor").await;
     let relief = colleague(&world, &world.ledger().await, "relief").await;
     relief.resume(table).await.unwrap();
@@ -64,7 +66,7 @@ async fn the_takeover_is_journalled_and_every_other_copy_is_refused() {
 async fn reading_a_copy_takes_nothing_over() {
     let world = World::migrated().await;
     let auditor = colleague(&world, &world.ledger().await, "auditor").await;
-    assert!(auditor.observe(world.table()).await.unwrap().healthy);
+    assert!(auditor.observe(world.table()).await.unwrap().sample.healthy);
     world.rollback().await.unwrap();
 }
 
@@ -76,7 +78,7 @@ async fn a_copy_that_has_fallen_behind_takes_nothing_over() {
     world.resume().await.unwrap();
     assert_refused(late.resume(world.table()).await, "reached observe");
     assert_refused(late.rollback(world.table(), None, &yes).await, "reached observe");
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
 }
 
 /// Has a colleague take over just as the run makes its bridge.
@@ -117,5 +119,5 @@ async fn a_copy_from_an_earlier_migration_is_told_that_another_holds_the_table()
     let error = old.rollback(world.table(), None, &yes).await.unwrap_err();
     assert!(matches!(error, Error::HeldByAnother { .. }), "{error}");
     assert!(error.to_string().contains("ledger.db"), "{error}");
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
 }

@@ -4,7 +4,9 @@ use rstest::rstest;
 
 use super::estates;
 use super::world::World;
-use crate::engine::{CheckId, Error, Finding, Status};
+use crate::error::Error;
+use crate::journal::{Finding, Status};
+use crate::kinds::dedup;
 
 /// A migrated table, and its twin on V1 in another account. Both have a newest day, the 4th.
 async fn accounts() -> (World, World) {
@@ -23,7 +25,7 @@ async fn accounts() -> (World, World) {
 
 async fn legacy(world: &World) -> Finding {
     world.refresh().await;
-    world.check(CheckId::Legacy).await
+    world.check(dedup::check::LEGACY).await
 }
 
 #[tokio::test]
@@ -100,7 +102,7 @@ async fn a_planted_fault_is_located(
 ) {
     let (here, there) = accounts().await;
     there.sql(fault).await;
-    let finding = here.check(CheckId::Legacy).await;
+    let finding = here.check(dedup::check::LEGACY).await;
     assert_eq!(finding.status, Status::Failed);
     assert!(finding.detail.contains(detail), "{}", finding.detail);
     let shown = here.samples.lock().unwrap().join("\n");
@@ -113,7 +115,7 @@ async fn a_legacy_account_that_is_gone_fails_the_check_and_can_be_waived() {
     let (mut here, _there) = accounts().await;
     here.neighbour = None;
     assert!(legacy(&here).await.detail.contains("`old_account` cannot be used"));
-    here.waive(CheckId::Legacy).await.unwrap();
+    here.waive(dedup::check::LEGACY).await.unwrap();
     assert_eq!(legacy(&here).await.status, Status::Waived);
 }
 
@@ -129,10 +131,10 @@ async fn a_legacy_table_that_cannot_be_compared_is_refused_before_any_change(
     there.sql(fault).await;
     here.amend_plan("legacy: {connection: old_account}");
     here.neighbour = Some(there.sandbox.clone());
-    assert!(matches!(here.apply().await, Err(Error::Refused(why)) if why.contains(cause)));
+    assert!(matches!(here.apply().await, Err(Error::Gate(why)) if why.to_string().contains(cause)));
     here.neighbour = Some(here.sandbox.clone());
     assert!(
-        matches!(here.apply().await, Err(Error::Refused(why)) if why.contains("compared with itself"))
+        matches!(here.apply().await, Err(Error::Gate(why)) if why.to_string().contains("compared with itself"))
     );
     assert_eq!(here.state().await, None);
 }
@@ -143,6 +145,6 @@ async fn a_pattern_that_finds_no_day_does_not_pass() {
     here.amend_plan(r"legacy: {connection: old_account, day_pattern: '\d{4}-\d\d-\d\d'}");
     here.neighbour = Some(there.sandbox.clone());
     assert!(
-        matches!(here.apply().await, Err(Error::ChecksFailed(failed)) if failed == [CheckId::Legacy])
+        matches!(here.apply().await, Err(Error::ChecksFailed(failed)) if failed == [dedup::check::LEGACY])
     );
 }

@@ -11,7 +11,9 @@ use super::estates;
 use super::tap::Meddle;
 use super::world::{World, lines};
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Phase, Status};
+use crate::error::Error;
+use crate::journal::{Check, Status};
+use crate::kinds::dedup;
 use crate::warehouse::list;
 
 async fn migrated(plan: &str) -> World {
@@ -38,7 +40,7 @@ async fn the_estate_has_its_known_answers(
     };
     world.stage_folder("late");
     assert_eq!(totals("ANALYST").await, ["7|243.23"], "late rows must wait for a refresh");
-    assert_eq!(world.check(CheckId::Difference).await.status, Status::Passed);
+    assert_eq!(world.check(Check::DIFFERENCE).await.status, Status::Passed);
     world.refresh().await;
     assert_eq!([totals("ANALYST").await, totals("FINANCE").await], [["10|260.23"]; 2]);
     let findings = world.controller().await.validate(world.table()).await.unwrap();
@@ -119,7 +121,7 @@ async fn follows_the_model(mechanism: &str, history: Vec<Row>, happenings: Vec<H
     let (mut world, mut model) = (World::on_v1().await, Model::default());
     world.amend_plan(&format!("mechanism: {mechanism}"));
     model.load(&world, "ORDERS", history).await;
-    world.apply_until(Phase::View).await;
+    world.apply_until(dedup::phase::VIEW).await;
     let mut expected = model.winners();
     for happening in happenings {
         match happening {
@@ -196,7 +198,7 @@ async fn history_that_does_not_reconcile_is_never_frozen_or_shown() {
     .await;
     let stopped = tampering.apply(&world.plan, ApplyOptions::default(), &super::world::yes).await;
     assert!(
-        matches!(&stopped, Err(Error::Refused(why)) if why.contains("1 rows that are no winner")),
+        matches!(&stopped, Err(Error::Refused(why)) if why.to_string().contains("1 rows that are no winner")),
         "{stopped:?}"
     );
     assert!(world.lines("SHOW DYNAMIC TABLES").await.is_empty());
@@ -212,7 +214,7 @@ async fn the_build_warehouse_builds_and_the_plans_own_refreshes() {
     world.sql("USE ROLE ACCOUNTADMIN; CREATE WAREHOUSE BIG_WH").await;
     world.amend_plan("build_warehouse: big_wh");
     assert!(
-        matches!(world.apply().await, Err(Error::Refused(why)) if why.contains("GRANT USAGE ON WAREHOUSE BIG_WH"))
+        matches!(world.apply().await, Err(Error::Gate(why)) if why.to_string().contains("GRANT USAGE ON WAREHOUSE BIG_WH"))
     );
     world.sql("USE ROLE ACCOUNTADMIN; GRANT USAGE ON WAREHOUSE BIG_WH TO ROLE LOADER").await;
     world.apply().await.unwrap();

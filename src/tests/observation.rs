@@ -4,7 +4,9 @@ use rstest::rstest;
 
 use super::estates;
 use super::world::World;
-use crate::engine::{CheckId, Error, Phase, failed};
+use crate::error::Error;
+use crate::journal::{Check, Phase, failed};
+use crate::kinds::dedup;
 use crate::ledger::Halt;
 
 async fn halt(world: &World) -> Option<Halt> {
@@ -12,19 +14,19 @@ async fn halt(world: &World) -> Option<Halt> {
 }
 
 #[rstest]
-#[case::suspended("ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND", &[CheckId::Refresh], "not scheduled")]
-#[case::v1_resumed("ALTER TASK ORDERS_DEDUP_TASK RESUME", &[CheckId::Refresh], "V1's task")]
-#[case::paused("ALTER PIPE ORDERS_PIPE SET PIPE_EXECUTION_PAUSED = TRUE", &[CheckId::Pipe], "PAUSED")]
-#[case::lag_changed("ALTER DYNAMIC TABLE ORDERS_WINNERS SET TARGET_LAG = '1 hour'", &[CheckId::Drift], "1 hour")]
-#[case::column_added("ALTER TABLE ORDERS_RAW ADD COLUMN EXTRA INT", &[CheckId::Drift], "\n    + ORDERS_RAW has the column EXTRA")]
-#[case::pipe_granted("GRANT OPERATE ON PIPE ORDERS_PIPE TO ROLE ANALYST", &[CheckId::Drift], "OPERATE")]
-#[case::reader_lost("REVOKE SELECT ON VIEW ORDERS FROM ROLE ANALYST", &[CheckId::Readers, CheckId::Drift], "\n    - ORDERS grants SELECT to ROLE ANALYST")]
-#[case::raw_exposed("GRANT SELECT ON TABLE ORDERS_RAW TO ROLE ANALYST", &[CheckId::InternalsDenied, CheckId::Drift], "ORDERS_RAW")]
-#[case::dropped("DROP DYNAMIC TABLE ORDERS_WINNERS", &[CheckId::UniqueKeys, CheckId::Refresh, CheckId::Readers, CheckId::Drift], "could not run")]
+#[case::suspended("ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND", &[dedup::check::REFRESH], "not scheduled")]
+#[case::v1_resumed("ALTER TASK ORDERS_DEDUP_TASK RESUME", &[dedup::check::REFRESH], "V1's task")]
+#[case::paused("ALTER PIPE ORDERS_PIPE SET PIPE_EXECUTION_PAUSED = TRUE", &[Check::PIPE], "PAUSED")]
+#[case::lag_changed("ALTER DYNAMIC TABLE ORDERS_WINNERS SET TARGET_LAG = '1 hour'", &[Check::DRIFT], "1 hour")]
+#[case::column_added("ALTER TABLE ORDERS_RAW ADD COLUMN EXTRA INT", &[Check::DRIFT], "\n    + ORDERS_RAW has the column EXTRA")]
+#[case::pipe_granted("GRANT OPERATE ON PIPE ORDERS_PIPE TO ROLE ANALYST", &[Check::DRIFT], "OPERATE")]
+#[case::reader_lost("REVOKE SELECT ON VIEW ORDERS FROM ROLE ANALYST", &[Check::READERS, Check::DRIFT], "\n    - ORDERS grants SELECT to ROLE ANALYST")]
+#[case::raw_exposed("GRANT SELECT ON TABLE ORDERS_RAW TO ROLE ANALYST", &[dedup::check::INTERNALS_DENIED, Check::DRIFT], "ORDERS_RAW")]
+#[case::dropped("DROP DYNAMIC TABLE ORDERS_WINNERS", &[Check::UNIQUE_KEYS, dedup::check::REFRESH, Check::READERS, Check::DRIFT], "could not run")]
 #[tokio::test]
 async fn a_sample_names_each_fault(
     #[case] fault: &str,
-    #[case] ids: &[CheckId],
+    #[case] ids: &[Check],
     #[case] named: &str,
 ) {
     let world = World::migrated().await;
@@ -33,7 +35,7 @@ async fn a_sample_names_each_fault(
     let checks = &observation.sample.checks;
     assert_eq!(failed(checks), ids);
     assert!(checks.iter().any(|check| check.detail.contains(named)), "{checks:#?}");
-    assert!(!observation.healthy && matches!(halt(&world).await, Some(Halt::Unhealthy(_))));
+    assert!(!observation.sample.healthy && matches!(halt(&world).await, Some(Halt::Unhealthy(_))));
 }
 
 #[tokio::test]
@@ -43,7 +45,7 @@ async fn a_table_that_has_fallen_behind_is_unhealthy_until_it_catches_up() {
     world.pass_days(1).await;
     assert!(world.observe().await.sample.checks[1].detail.contains("twice its target lag"));
     world.sql("ALTER DYNAMIC TABLE ORDERS_WINNERS RESUME").await;
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
     assert_eq!(halt(&world).await, None);
 }
 
@@ -51,11 +53,11 @@ async fn a_table_that_has_fallen_behind_is_unhealthy_until_it_catches_up() {
 async fn a_waiver_of_drift_covers_no_later_change() {
     let world = World::migrated().await;
     world.sql("GRANT REFERENCES ON VIEW ORDERS TO ROLE ANALYST").await;
-    assert!(!world.observe().await.healthy);
-    world.waive(CheckId::Drift).await.unwrap();
-    assert!(world.observe().await.healthy);
+    assert!(!world.observe().await.sample.healthy);
+    world.waive(Check::DRIFT).await.unwrap();
+    assert!(world.observe().await.sample.healthy);
     world.sql("GRANT REFERENCES ON VIEW ORDERS TO ROLE FINANCE").await;
-    assert!(!world.observe().await.healthy);
+    assert!(!world.observe().await.sample.healthy);
 }
 
 #[tokio::test]
@@ -63,9 +65,9 @@ async fn a_change_to_frozen_history_is_found() {
     let world = World::build(&estates::plain().planning("mechanism: hist_live")).await;
     world.apply().await.unwrap();
     world.stage_folder("late");
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
     world.sql("UPDATE ORDERS_HIST SET AMOUNT = AMOUNT + 1 WHERE ORDER_ID = 1").await;
-    assert_eq!(failed(&world.observe().await.sample.checks), [CheckId::FrozenHistory]);
+    assert_eq!(failed(&world.observe().await.sample.checks), [dedup::check::FROZEN_HISTORY]);
 }
 
 #[tokio::test]
@@ -74,7 +76,7 @@ async fn the_stream_counts_down_and_a_stale_one_only_warns() {
     for (days, left, warning) in [(0, 13, None), (12, 1, Some("soon")), (3, 0, Some("is stale"))] {
         world.pass_days(days).await;
         let observation = world.observe().await;
-        assert!(observation.healthy);
+        assert!(observation.sample.healthy);
         assert_eq!(observation.sample.stream.unwrap().days_left, left);
         let warnings = observation.sample.warnings.concat();
         assert!(warning.map_or(warnings.is_empty(), |text| warnings.contains(text)), "{warnings}");
@@ -96,10 +98,9 @@ async fn plan_warns_when_the_window_outlasts_the_stream(#[case] window: &str, #[
 #[tokio::test]
 async fn retiring_early_unsigned_or_unhealthy_is_refused() {
     let world = World::migrated().await;
-    let refused =
-        |result, saying| matches!(result, Err(Error::Refused(why)) if why.contains(saying));
+    let refused = |result, saying| matches!(result, Err(why @ Error::Gate(_)) if why.to_string().contains(saying));
     let unhealthy =
-        |result| matches!(result, Err(Error::ChecksFailed(ids)) if ids == [CheckId::Refresh]);
+        |result| matches!(result, Err(Error::ChecksFailed(ids)) if ids == [dedup::check::REFRESH]);
     let (harm, mend) =
         ("ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND", "ALTER DYNAMIC TABLE ORDERS_WINNERS RESUME");
 
@@ -126,10 +127,10 @@ async fn a_healthy_sample_does_not_make_up_for_a_failed_validation() {
     let world = World::migrated().await;
     world.pass_days(7).await;
     world.sql("UPDATE ORDERS_V1_ORACLE SET AMOUNT = 0").await;
-    world.check(CheckId::Oracle).await;
-    assert!(world.observe().await.healthy);
+    world.check(dedup::check::ORACLE).await;
+    assert!(world.observe().await.sample.healthy);
     assert!(matches!(halt(&world).await, Some(Halt::Blocked(_))));
     assert!(
-        matches!(world.sign_off().await, Err(Error::ChecksFailed(ids)) if ids == [CheckId::Oracle])
+        matches!(world.sign_off().await, Err(Error::ChecksFailed(ids)) if ids == [dedup::check::ORACLE])
     );
 }

@@ -4,7 +4,9 @@ use rstest::rstest;
 
 use super::promises::definitions;
 use super::world::World;
-use crate::engine::{Error, Phase, fills_in};
+use crate::engine::fills_in;
+use crate::error::{Error, Gate};
+use crate::journal::Phase;
 use crate::ledger::Event;
 use crate::survey::Level;
 
@@ -163,7 +165,10 @@ async fn refusals_come_all_at_once_change_nothing_and_are_journalled() {
     world.sql("CREATE TABLE ORDERS_BRIDGE (A INT); CREATE STREAM AUDIT ON TABLE ORDERS; REVOKE CREATE VIEW ON SCHEMA SHOP.SALES FROM ROLE LOADER").await;
     world.amend_plan("order_by: [_INGESTED_AT]");
     let before = definitions(&world).await;
-    let Err(Error::Refused(message)) = world.apply().await else { panic!("it was not refused") };
+    let Err(Error::Gate(gate @ Gate::Preconditions(_))) = world.apply().await else {
+        panic!("it was not refused")
+    };
+    let message = gate.to_string();
     for topic in ["names:", "streams:", "privileges:", "order_by:"] {
         assert!(message.contains(topic), "{message}");
     }
@@ -207,7 +212,7 @@ async fn the_window_gates_starting_but_not_resuming_or_rolling_back() {
     world.resume().await.unwrap();
     world.rollback().await.unwrap();
     assert!(
-        matches!(world.apply().await, Err(Error::Refused(message)) if message.contains("window"))
+        matches!(world.apply().await, Err(Error::Gate(gate)) if gate.to_string().contains("window"))
     );
 }
 

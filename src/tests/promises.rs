@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::world::{World, files_in, lines};
-use crate::engine::{CheckId, Journal, Phase};
+use crate::engine::Replay;
+use crate::journal::{Check, Phase};
+use crate::kinds::dedup;
 use crate::ledger::Event;
 use crate::rehearse::unproven;
 
@@ -24,13 +26,8 @@ pub async fn name_is_readable_and_shows_no_key_twice(world: &World) {
     }
 }
 
-pub const PROOF: [CheckId; 5] = [
-    CheckId::RowCount,
-    CheckId::UniqueKeys,
-    CheckId::Columns,
-    CheckId::Difference,
-    CheckId::Oracle,
-];
+pub const PROOF: [Check; 5] =
+    [Check::ROW_COUNT, Check::UNIQUE_KEYS, Check::COLUMNS, Check::DIFFERENCE, dedup::check::ORACLE];
 
 pub async fn readers_are_switched(world: &World) -> bool {
     let views = format!("SHOW VIEWS LIKE '{}' IN SCHEMA SHOP.SALES", world.table().name.as_str());
@@ -40,11 +37,7 @@ pub async fn readers_are_switched(world: &World) -> bool {
 /// P10, which holds between any two requests.
 pub async fn only_proven_rows_are_shown(world: &World) {
     if readers_are_switched(world).await {
-        assert_eq!(
-            unproven(&world.ledger().await, world.table(), &PROOF).await.unwrap(),
-            [],
-            "P10"
-        );
+        assert_eq!(unproven(&world.ledger().await, &world.plan, &PROOF).await.unwrap(), [], "P10");
     }
 }
 
@@ -251,6 +244,6 @@ pub async fn task_and_dynamic_table_are_not_both_active(world: &World) {
 pub async fn status_and_history_agree_on_stopped_loads(world: &World) {
     let ledger = world.ledger().await;
     let migration = ledger.migration(world.table()).await.unwrap().unwrap();
-    let history = Journal::history(&ledger, migration.id).await.unwrap();
-    assert_eq!(migration.loads_stopped_since, history.loads_stopped_since);
+    let replay = Replay::read(&ledger, migration.id, &world.plan.kind.rules).await.unwrap();
+    assert_eq!(migration.loads_stopped_since, replay.loads_stopped_since);
 }

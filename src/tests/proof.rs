@@ -8,8 +8,10 @@ use super::estates::{self, Estate};
 use super::promises;
 use super::tap::Meddle;
 use super::world::{World, lines, stopped_by};
-use crate::engine::CheckId::{self, Difference, Oracle, Order, Refresh, RowCount};
-use crate::engine::{Error, Phase, Status};
+use crate::error::Error;
+use crate::journal::{Check, Phase, Status};
+use crate::kinds::dedup;
+use crate::kinds::dedup::check::{ORACLE, ORDER, REFRESH};
 use crate::ledger::Event;
 
 const RELOAD: &str = "5,2026-11-03T06:00:00Z,paid,5.00,\n";
@@ -30,7 +32,7 @@ async fn total(world: &World) -> Vec<String> {
     lines(&world.as_role("ANALYST", query).await.unwrap())
 }
 
-async fn findings_of(world: &World, check: CheckId) -> Vec<String> {
+async fn findings_of(world: &World, check: Check) -> Vec<String> {
     let entries = world.entries().await.into_iter().map(|entry| entry.record);
     let findings =
         entries.filter(|it| it.event == Event::Check && it.detail["id"] == check.to_string());
@@ -38,23 +40,23 @@ async fn findings_of(world: &World, check: CheckId) -> Vec<String> {
 }
 
 #[rstest]
-#[case::spark(&[("part-f3.csv", 1), ("part-0a.csv", 1)], &[Oracle, Order])]
-#[case::dms(&[("LOAD01.csv", 1), ("20261102.csv", 2)], &[Order])]
-#[case::folders(&[("dt=1/part-9.csv", 1), ("dt=2/part-0.csv", 2)], &[Order])]
-#[case::long_ago(&[("b.csv", 1), ("a.csv", 1), ("c.csv", 2)], &[Oracle])]
+#[case::spark(&[("part-f3.csv", 1), ("part-0a.csv", 1)], &[ORACLE, ORDER])]
+#[case::dms(&[("LOAD01.csv", 1), ("20261102.csv", 2)], &[ORDER])]
+#[case::folders(&[("dt=1/part-9.csv", 1), ("dt=2/part-0.csv", 2)], &[ORDER])]
+#[case::long_ago(&[("b.csv", 1), ("a.csv", 1), ("c.csv", 2)], &[ORACLE])]
 #[tokio::test]
 async fn a_wrong_order_stops_the_run_before_any_change(
     #[case] files: &[(&str, u32)],
-    #[case] failing: &[CheckId],
+    #[case] failing: &[Check],
 ) {
     let mut world = loaded_in_turn(files).await;
     let before = total(&world).await;
     assert_eq!(stopped_by(world.apply().await), failing);
     assert_eq!(stopped_by(world.resume().await), failing);
     assert!(world.entries().await.iter().all(|entry| entry.record.sql.is_none()));
-    let order = &findings_of(&world, Order).await[0];
+    let order = &findings_of(&world, ORDER).await[0];
     assert!(
-        !failing.contains(&Order) || files.iter().all(|(name, _)| order.contains(name)),
+        !failing.contains(&ORDER) || files.iter().all(|(name, _)| order.contains(name)),
         "{order}"
     );
 
@@ -65,12 +67,12 @@ async fn a_wrong_order_stops_the_run_before_any_change(
 
 #[rstest]
 #[case::out_of_turn(&[&["7.csv"][..], &["6.csv"]], &[])]
-#[case::beside_a_higher_one(&[&["1.csv", "6.csv"][..]], &[Order])]
-#[case::just_after_a_higher_one(&[&["6.csv"][..], &["1.csv"]], &[Order])]
+#[case::beside_a_higher_one(&[&["1.csv", "6.csv"][..]], &[ORDER])]
+#[case::just_after_a_higher_one(&[&["6.csv"][..], &["1.csv"]], &[ORDER])]
 #[tokio::test]
 async fn the_last_batch_is_held_against_the_files_before_it(
     #[case] loads: &[&[&str]],
-    #[case] failing: &[CheckId],
+    #[case] failing: &[Check],
 ) {
     let world = loaded_in_turn(&[("5.csv", 5)]).await;
     for files in loads {
@@ -83,29 +85,29 @@ async fn the_last_batch_is_held_against_the_files_before_it(
 }
 
 #[rstest]
-#[case::by_its_own_name(2, Order)]
-#[case::with_an_oracle_that_passed(2, Oracle)]
-#[case::with_an_oracle_that_failed(1, Oracle)]
+#[case::by_its_own_name(2, ORDER)]
+#[case::with_an_oracle_that_passed(2, ORACLE)]
+#[case::with_an_oracle_that_failed(1, ORACLE)]
 #[tokio::test]
 async fn one_waiver_accepts_a_backfill_and_later_it_only_warns(
     #[case] order: u32,
-    #[case] waived: CheckId,
+    #[case] waived: Check,
 ) {
     let world = loaded_in_turn(&[("2026.csv", 1), ("2025.csv", order)]).await;
-    assert!(stopped_by(world.apply().await).contains(&Order));
+    assert!(stopped_by(world.apply().await).contains(&ORDER));
     world.waive(waived).await.unwrap();
     world.resume().await.unwrap();
     let observation = world.observe().await;
-    assert!(observation.healthy && observation.failing.is_empty());
+    assert!(observation.sample.healthy && observation.failing.is_empty());
     assert!(observation.sample.warnings.concat().contains("2025.csv loses to"));
 }
 
 #[tokio::test]
 async fn waiving_an_oracle_that_has_passed_covers_nothing() {
     let world = World::migrated().await;
-    world.waive(Oracle).await.unwrap();
+    world.waive(ORACLE).await.unwrap();
     world.sql("UPDATE ORDERS_V1_ORACLE SET AMOUNT = 1 WHERE ORDER_ID = 5").await;
-    assert_eq!(world.check(Oracle).await.status, Status::Failed);
+    assert_eq!(world.check(ORACLE).await.status, Status::Failed);
 }
 
 #[rstest]
@@ -119,16 +121,16 @@ async fn waiving_an_oracle_that_has_passed_covers_nothing() {
 async fn the_rows_that_a_deleting_v1_left_are_the_oracle(#[case] estate: Estate) {
     let mut world = World::build(&estate.planning("key: [ORDER_ID]")).await;
     world.sql("EXECUTE TASK ORDERS_DEDUP_TASK").await;
-    assert_eq!(stopped_by(world.apply().await), [Oracle]);
+    assert_eq!(stopped_by(world.apply().await), [ORACLE]);
 
     // V1 has yet to delete the row that this supersedes, and that is no fault.
     world.stage("orders_2027.csv", RELOAD);
     world.amend_plan("key: [ORDER_ID, _SOURCE_AT_LTZ]");
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     assert_eq!(world.lines("SELECT COUNT(*) FROM ORDERS").await, ["7"]);
     world.resume().await.unwrap();
     assert_eq!(world.lines("SELECT AMOUNT FROM ORDERS WHERE ORDER_ID = 5").await, ["5.00"]);
-    assert_eq!(world.check(Oracle).await.status, Status::Passed);
+    assert_eq!(world.check(ORACLE).await.status, Status::Passed);
 }
 
 #[rstest]
@@ -140,8 +142,8 @@ async fn what_the_rows_that_v1_left_cannot_show_is_read_from_its_code(
     #[case] why: &str,
 ) {
     let world = World::build(&estates::deleting().planning(plan)).await;
-    assert_eq!(stopped_by(world.apply().await), [Oracle]);
-    assert!(findings_of(&world, Oracle).await[0].contains(why));
+    assert_eq!(stopped_by(world.apply().await), [ORACLE]);
+    assert!(findings_of(&world, ORACLE).await[0].contains(why));
 }
 
 #[tokio::test]
@@ -149,9 +151,9 @@ async fn rows_that_only_look_like_survivors_are_no_fault_and_hide_no_wrong_key()
     let estate = estates::plain().replacing(DEFAULT[0], DEFAULT[1]).planning("key: [ORDER_ID]");
     let mut world = World::build(&estate).await;
     world.stage("orders_2027.csv", RELOAD);
-    assert_eq!(stopped_by(world.apply().await), [CheckId::V1Invariants]);
-    world.waive(CheckId::V1Invariants).await.unwrap();
-    assert_eq!(stopped_by(world.resume().await), [Oracle]);
+    assert_eq!(stopped_by(world.apply().await), [dedup::check::V1_INVARIANTS]);
+    world.waive(dedup::check::V1_INVARIANTS).await.unwrap();
+    assert_eq!(stopped_by(world.resume().await), [ORACLE]);
     world.amend_plan("key: [ORDER_ID, _SOURCE_AT_LTZ]");
     world.apply().await.unwrap();
 }
@@ -159,16 +161,16 @@ async fn rows_that_only_look_like_survivors_are_no_fault_and_hide_no_wrong_key()
 #[tokio::test]
 async fn an_order_that_fails_after_a_waiver_of_the_oracle_is_a_new_finding() {
     let world = loaded_in_turn(&[("b.csv", 1), ("a.csv", 1), ("c.csv", 2)]).await;
-    assert_eq!(stopped_by(world.apply().await), [Oracle]);
-    world.waive(Oracle).await.unwrap();
+    assert_eq!(stopped_by(world.apply().await), [ORACLE]);
+    world.waive(ORACLE).await.unwrap();
     world.stage("0.csv", "3,2026-11-01,placed,1,\n");
-    assert_eq!(stopped_by(world.resume().await), [Order]);
+    assert_eq!(stopped_by(world.resume().await), [ORDER]);
 }
 
 #[tokio::test]
 async fn a_file_that_shows_a_wrong_order_during_the_build_is_warned_of_before_the_switch() {
     let world = loaded_in_turn(&[("LOAD01.csv", 1), ("LOAD02.csv", 2)]).await;
-    world.apply_until(Phase::Build).await;
+    world.apply_until(dedup::phase::BUILD).await;
     world.stage("2026.csv", "1,2026-11-01,paid,9,\n");
     world.resume().await.unwrap();
     let mut entries = world.entries().await.into_iter().map(|entry| entry.record);
@@ -185,21 +187,21 @@ async fn the_order_is_tested_on_a_table_without_a_flag(#[case] order: &str, #[ca
 }
 
 #[rstest]
-#[case::a_row_is_lost("v2", "DELETE FROM ORDERS_RAW WHERE ORDER_ID = 5", &[Oracle])]
-#[case::history_is_edited("hist_live", "UPDATE ORDERS_HIST SET AMOUNT = 0", &[Difference, Oracle])]
-#[case::ids_repeat("v3", "UPDATE ORDERS_RAW SET _ID = 1", &[RowCount, Difference, Oracle])]
-#[case::refreshes_are_off("v2", "ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND", &[Refresh])]
+#[case::a_row_is_lost("v2", "DELETE FROM ORDERS_RAW WHERE ORDER_ID = 5", &[ORACLE])]
+#[case::history_is_edited("hist_live", "UPDATE ORDERS_HIST SET AMOUNT = 0", &[Check::DIFFERENCE, ORACLE])]
+#[case::ids_repeat("v3", "UPDATE ORDERS_RAW SET _ID = 1", &[Check::ROW_COUNT, Check::DIFFERENCE, ORACLE])]
+#[case::refreshes_are_off("v2", "ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND", &[REFRESH])]
 #[tokio::test]
 #[ignore = "slow"]
 async fn a_fault_in_the_build_switches_nobody_however_often_it_is_resumed(
     #[case] mechanism: &str,
     #[case] fault: &str,
-    #[case] failing: &[CheckId],
+    #[case] failing: &[Check],
 ) {
     let mut world = World::on_v1().await;
     world.amend_plan(&format!("mechanism: {mechanism}"));
     let on_v1 = promises::definitions(&world).await;
-    world.apply_until(Phase::Build).await;
+    world.apply_until(dedup::phase::BUILD).await;
     world.sql(fault).await;
     for _ in 0..2 {
         let stopped = stopped_by(world.resume().await);
@@ -215,13 +217,13 @@ async fn a_fault_in_the_build_switches_nobody_however_often_it_is_resumed(
 async fn a_proof_is_made_once_and_does_not_outlast_a_stop() {
     let world = World::migrated().await;
     assert!(
-        matches!(&findings_of(&world, Difference).await[..], [only] if only.starts_with("view"))
+        matches!(&findings_of(&world, Check::DIFFERENCE).await[..], [only] if only.starts_with("view"))
     );
 
     let world = World::on_v1().await;
-    world.apply_until(Phase::View).await;
+    world.apply_until(dedup::phase::VIEW).await;
     world.sql("DELETE FROM ORDERS_RAW WHERE ORDER_ID = 5").await;
-    assert_eq!(stopped_by(world.resume().await), [Oracle]);
+    assert_eq!(stopped_by(world.resume().await), [ORACLE]);
 }
 
 const POLICY: &str =
@@ -248,25 +250,25 @@ async fn a_change_as_late_as_the_checks_stops_the_switch(
     #[case] why: &str,
 ) {
     let world = Arc::new(World::on_v1().await);
-    world.apply_until(Phase::Build).await;
+    world.apply_until(dedup::phase::BUILD).await;
     let controller = Meddle::controller(&world, "DYNAMIC_TABLE_REFRESH_HISTORY", change).await;
     let error = controller.resume(world.table()).await.unwrap_err();
-    assert!(matches!(&error, Error::Refused(text) if text.contains(why)), "{error}");
+    assert!(matches!(&error, Error::Refused(text) if text.to_string().contains(why)), "{error}");
     assert!(!promises::readers_are_switched(&world).await);
 }
 
 #[tokio::test]
 async fn a_policy_put_on_the_raw_table_after_the_switch_is_never_taken_as_normal() {
     let world = World::on_v1().await;
-    world.apply_until(Phase::View).await;
+    world.apply_until(dedup::phase::VIEW).await;
     world.sql(POLICY).await;
-    assert_eq!(stopped_by(world.resume().await), [CheckId::InternalsDenied]);
+    assert_eq!(stopped_by(world.resume().await), [dedup::check::INTERNALS_DENIED]);
 }
 
 #[tokio::test]
 async fn comments_changed_during_the_build_reach_the_new_view() {
     let world = World::on_v1().await;
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     let changes = "ALTER VIEW ORDERS SET COMMENT = 'on the name'; ALTER TABLE ORDERS_RAW SET COMMENT = 'below';
                    ALTER TABLE ORDERS_RAW ALTER COLUMN NOTE COMMENT 'free text'";
     world.sql(changes).await;
@@ -294,7 +296,7 @@ async fn a_row_that_arrives_as_a_survivor_shows_no_key_twice(#[case] estate: Est
     };
     world.apply_until(Phase::Baseline).await;
     reload(1);
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     reload(2);
     promises::name_is_readable_and_shows_no_key_twice(&world).await;
     assert_eq!(world.lines("SELECT COUNT(*) FROM ORDERS WHERE NOT _IS_DUPLICATE").await, ["7"]);

@@ -11,7 +11,9 @@ use super::tap::{Meddle, Reply, Tap, tapped};
 use super::world::{World, yes};
 use super::{estates, promises};
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Phase};
+use crate::error::Error;
+use crate::journal::Phase;
+use crate::kinds::dedup;
 use crate::ledger::{Event, Ledger, LedgerError};
 use crate::sandbox::Session;
 use crate::warehouse::{Request, Rows, Warehouse};
@@ -29,14 +31,14 @@ use crate::warehouse::{Request, Rows, Warehouse};
     "ORDERS_PIPE"
 )]
 #[case::marker_dropped(Phase::Suspend, "DROP TABLE ORDERS_CUTOVER", "ORDERS_CUTOVER")]
-#[case::name_squatted(Phase::Raw, "CREATE TABLE ORDERS_WINNERS (A INT)", "ORDERS_WINNERS")]
-#[case::raw_replaced(Phase::Raw, "CREATE OR REPLACE TABLE ORDERS_RAW (A INT)", "ORDERS_RAW")]
+#[case::name_squatted(dedup::phase::RAW, "CREATE TABLE ORDERS_WINNERS (A INT)", "ORDERS_WINNERS")]
+#[case::raw_replaced(dedup::phase::RAW, "CREATE OR REPLACE TABLE ORDERS_RAW (A INT)", "ORDERS_RAW")]
 #[case::view_replaced(
-    Phase::Build,
+    dedup::phase::BUILD,
     "CREATE OR REPLACE VIEW ORDERS AS SELECT 1 AS A",
     "SHOP.SALES.ORDERS"
 )]
-#[case::view_dropped(Phase::Build, "DROP VIEW ORDERS", "nothing")]
+#[case::view_dropped(dedup::phase::BUILD, "DROP VIEW ORDERS", "nothing")]
 #[tokio::test]
 async fn resume_changes_nothing_in_a_state_that_it_cannot_identify(
     #[case] until: Phase,
@@ -85,7 +87,7 @@ async fn a_stream_made_after_the_baseline_stops_the_rename() {
     world.apply_until(Phase::Suspend).await;
     world.sql("CREATE STREAM AUDIT ON TABLE ORDERS").await;
     assert!(
-        matches!(world.resume().await, Err(Error::Refused(message)) if message.contains("AUDIT"))
+        matches!(world.resume().await, Err(Error::Refused(message)) if message.to_string().contains("AUDIT"))
     );
     world.sql("DROP STREAM AUDIT").await;
     world.resume().await.unwrap();
@@ -123,9 +125,9 @@ async fn grants_changed_along_the_way_are_the_ones_carried_over() {
 #[tokio::test]
 async fn a_task_that_was_resumed_meanwhile_is_suspended_before_the_build() {
     let world = World::on_v1().await;
-    world.apply_until(Phase::Raw).await;
+    world.apply_until(dedup::phase::RAW).await;
     world.sql("ALTER TASK ORDERS_DEDUP_TASK RESUME").await;
-    world.apply_until(Phase::Build).await;
+    world.apply_until(dedup::phase::BUILD).await;
     promises::task_and_dynamic_table_are_not_both_active(&world).await;
 }
 
@@ -190,14 +192,14 @@ async fn rollback_over_a_stale_stream_says_what_is_left_and_claims_no_success() 
     world.sql("SELECT 1").await;
     world.sandbox.advance_clock(Duration::from_secs(20 * 86_400)).await.unwrap();
     assert!(
-        matches!(world.rollback().await, Err(Error::Refused(message)) if message.contains("stale"))
+        matches!(world.rollback().await, Err(Error::Refused(message)) if message.to_string().contains("stale"))
     );
     assert_eq!(world.state().await, Some(Phase::RollingBack));
     promises::every_file_is_loaded_once(&world).await;
 
     world.sql("CREATE OR REPLACE STREAM ORDERS_STREAM ON TABLE ORDERS APPEND_ONLY = TRUE").await;
     assert!(
-        matches!(world.resume().await, Err(Error::ChecksFailed(it)) if it == [CheckId::Unflagged])
+        matches!(world.resume().await, Err(Error::ChecksFailed(it)) if it == [dedup::check::UNFLAGGED])
     );
     world.sql("CREATE OR REPLACE STREAM ORDERS_STREAM ON TABLE ORDERS APPEND_ONLY = TRUE SHOW_INITIAL_ROWS = TRUE").await;
     world.resume().await.unwrap();

@@ -10,9 +10,11 @@ use super::estates::{self, Estate};
 use super::promises;
 use super::tap::{Reply, Tap, tapped};
 use super::world::{World, lines};
-use crate::engine::{Error, StopFlag};
+use crate::engine::StopFlag;
+use crate::error::Error;
+use crate::kinds;
 use crate::rehearse::Promise::{self, *};
-use crate::rehearse::{Double, Options, Report, Status};
+use crate::rehearse::{Options, Replica, Report, Status};
 use crate::sandbox::{Sandbox, Session};
 use crate::warehouse::{Effect, Request, Warehouse};
 
@@ -35,15 +37,17 @@ impl Tap for Real {
     }
 }
 
-async fn double_of(world: &Arc<World>, real: &Arc<Real>, rows: Option<u32>) -> Double {
+async fn replica_of(world: &Arc<World>, real: &Arc<Real>, rows: Option<u32>) -> Replica {
     let controller = tapped(world, world.sandbox.session(), real).await;
-    Double::of(&controller.client, &world.plan, rows).await.unwrap()
+    Replica::of(kinds::rehearsal_of(&world.plan), &controller.client, &world.plan, rows)
+        .await
+        .unwrap()
 }
 
-async fn double(estate: Estate, dialect: &'static [(&'static str, &'static str)]) -> Double {
+async fn replica(estate: Estate, dialect: &'static [(&'static str, &'static str)]) -> Replica {
     let (mut world, other_account) = (World::build(&estate).await, World::on_v1().await);
     world.neighbour = Some(other_account.sandbox.clone());
-    double_of(&Arc::new(world), &Arc::new(Real { dialect, ..Real::default() }), None).await
+    replica_of(&Arc::new(world), &Arc::new(Real { dialect, ..Real::default() }), None).await
 }
 
 /// Only the first crash point of each series.
@@ -57,14 +61,14 @@ fn with(report: &Report, status: Status) -> Vec<Promise> {
 }
 
 /// Beyond the two that every rehearsal lists.
-fn gaps(double: &Double) -> Vec<&str> {
-    double.gaps[2..].iter().map(|gap| gap.subject.as_str()).collect()
+fn gaps(replica: &Replica) -> Vec<&str> {
+    replica.gaps[2..].iter().map(|gap| gap.subject.as_str()).collect()
 }
 
-/// The double, as a world that the tests' own promises can look at.
-async fn visit(double: &Double, like: &World) -> (World, tempfile::TempDir) {
+/// The replica, as a world that the tests' own promises can look at.
+async fn visit(replica: &Replica, like: &World) -> (World, tempfile::TempDir) {
     let (mut world, dir) =
-        (World::restore(&like.snapshot()).await, double.snapshot.restore().unwrap());
+        (World::restore(&like.snapshot()).await, replica.snapshot.restore().unwrap());
     world.sandbox = Sandbox::open(&dir.path().join("sandbox")).await.unwrap();
     (world, dir)
 }
@@ -75,10 +79,10 @@ async fn visit(double: &Double, like: &World) -> (World, tempfile::TempDir) {
 async fn a_conversion_is_rehearsed_with_stand_ins_for_its_policies(
     #[values("iceberg", "native")] mode: &str,
 ) {
-    let double =
-        double(super::conversion::estate().planning(&format!("eventual: {mode}")), &[]).await;
-    assert!(gaps(&double).contains(&"the MASKING POLICY SHOP.SALES.EMAIL_MASK on EMAIL"));
-    let report = double.rehearse(brief()).await.unwrap();
+    let replica =
+        replica(super::conversion::estate().planning(&format!("eventual: {mode}")), &[]).await;
+    assert!(gaps(&replica).contains(&"the MASKING POLICY SHOP.SALES.EMAIL_MASK on EMAIL"));
+    let report = replica.rehearse(brief()).await.unwrap();
     let untested = if mode == "native" { &[P3, P10][..] } else { &[P3] };
     assert_eq!(with(&report, Status::NotTested), untested, "{:?}", report.promises);
     assert_eq!(with(&report, Status::Broken), []);
@@ -88,7 +92,7 @@ async fn a_conversion_is_rehearsed_with_stand_ins_for_its_policies(
 #[tokio::test]
 async fn every_promise_holds_and_the_real_warehouse_is_only_read() {
     let (world, real) = (Arc::new(World::on_v1().await), Arc::new(Real::default()));
-    let report = double_of(&world, &real, Some(4)).await.rehearse(brief()).await.unwrap();
+    let report = replica_of(&world, &real, Some(4)).await.rehearse(brief()).await.unwrap();
     assert_eq!(
         with(&report, Status::Held),
         [P1, P2, P3, P4, P5, P6, P7, P8, P9, P10],
@@ -113,9 +117,9 @@ async fn every_promise_holds_and_the_real_warehouse_is_only_read() {
 #[tokio::test]
 async fn the_double_has_the_real_definitions_and_grants(#[case] estate: Estate) {
     let world = Arc::new(World::build(&estate).await);
-    let double = double_of(&world, &Arc::default(), None).await;
-    assert_eq!(gaps(&double), [""; 0], "{:#?}", double.gaps);
-    let (copy, _dir) = visit(&double, &world).await;
+    let replica = replica_of(&world, &Arc::default(), None).await;
+    assert_eq!(gaps(&replica), [""; 0], "{:#?}", replica.gaps);
+    let (copy, _dir) = visit(&replica, &world).await;
     let mut facts = [promises::definitions(&copy).await, promises::definitions(&world).await];
     facts.iter_mut().for_each(|facts| facts.sort());
     assert_eq!(facts[0], facts[1]);
@@ -129,13 +133,13 @@ async fn the_double_has_the_real_definitions_and_grants(#[case] estate: Estate) 
 #[tokio::test]
 async fn a_sample_holds_every_row_of_its_keys_as_it_is() {
     let world = Arc::new(World::on_v1().await);
-    let double = double_of(&world, &Arc::default(), Some(4)).await;
-    let (copy, _dir) = visit(&double, &world).await;
+    let replica = replica_of(&world, &Arc::default(), Some(4)).await;
+    let (copy, _dir) = visit(&replica, &world).await;
     let query = "SELECT ORDER_ID, _SOURCE_AT_LTZ, * FROM ORDERS WHERE ORDER_ID < 1000 ORDER BY _ID";
     let (sample, mut real) = (copy.sql(query).await, world.sql(query).await);
     real.cells.retain(|row| sample.cells.iter().any(|sampled| sampled[..2] == row[..2]));
     assert_eq!(lines(&sample), lines(&real));
-    assert_eq!(double.real_rows, Some(real.cells.len()));
+    assert_eq!(replica.real_rows, Some(real.cells.len()));
     assert!((4..10).contains(&real.cells.len()));
 }
 
@@ -179,8 +183,8 @@ async fn a_planted_fault_fails_the_rehearsal(
     #[case] link: fn(Arc<dyn Warehouse>) -> Arc<dyn Warehouse>,
     #[case] promises: &[Promise],
 ) {
-    let double = double_of(&Arc::new(World::on_v1().await), &Arc::default(), None).await;
-    let report = double.rehearse(Options { link, ..brief() }).await.unwrap();
+    let replica = replica_of(&Arc::new(World::on_v1().await), &Arc::default(), None).await;
+    let report = replica.rehearse(Options { link, ..brief() }).await.unwrap();
     let (broken, held) = (with(&report, Status::Broken), with(&report, Status::Held));
     assert!(promises.iter().all(|it| broken.contains(it)), "{:#?}", report.promises);
     assert_eq!(held.is_empty(), promises.is_empty(), "{:?}", report.stops);
@@ -199,7 +203,7 @@ async fn what_cannot_be_reproduced_is_listed_and_its_promise_is_not_passed() {
         ("VARCHAR(20)", "VARCHAR(20) COLLATE 'en-ci'"),
         ("5 MINUTE", "USING CRON */5 * * * * Europe/London"),
     ];
-    let double = double(estate, dialect).await;
+    let replica = replica(estate, dialect).await;
     let expected = [
         "`window`",
         "`legacy`",
@@ -209,8 +213,8 @@ async fn what_cannot_be_reproduced_is_listed_and_its_promise_is_not_passed() {
         "the task SHOP.SALES.ORDERS_DEDUP_TASK",
         "V1's flagging",
     ];
-    assert_eq!(gaps(&double), expected, "{:#?}", double.gaps);
-    let report = double.rehearse(brief()).await.unwrap();
+    assert_eq!(gaps(&replica), expected, "{:#?}", replica.gaps);
+    let report = replica.rehearse(brief()).await.unwrap();
     assert_eq!(with(&report, Status::NotTested), [P1, P4, P6], "{:#?}", report.promises);
     assert_eq!(with(&report, Status::Held), [P2, P3, P5, P7, P8, P9, P10], "{:?}", report.stops);
 }
@@ -229,9 +233,9 @@ async fn a_small_difference_leaves_no_promise_untested(
     #[case] dialect: &'static [(&'static str, &'static str)],
     #[case] listed: &[&str],
 ) {
-    let double = double(estates::plain(), dialect).await;
-    assert_eq!(gaps(&double), listed, "{:#?}", double.gaps);
-    assert!(double.gaps.iter().all(|gap| gap.untested.is_none()));
+    let replica = replica(estates::plain(), dialect).await;
+    assert_eq!(gaps(&replica), listed, "{:#?}", replica.gaps);
+    assert!(replica.gaps.iter().all(|gap| gap.untested.is_none()));
 }
 
 /// Columns of every type, rows that arrive as survivors, and a reader whose rights are inherited.
@@ -258,10 +262,10 @@ async fn a_table_unlike_the_example_is_rehearsed_too(#[case] rows: Option<u32>) 
         .planning("readers: ['\"bi tool\"']\nmechanism: v3");
     let world = Arc::new(World::build(&estate).await);
     world.sql(r#"UPDATE ORDERS SET V = PARSE_JSON('{"a": "it''s"}'), B = 'C0DE'::BINARY"#).await;
-    let double = double_of(&world, &Arc::default(), rows).await;
-    assert_eq!(gaps(&double), ["reloaded keys"], "{:#?}", double.gaps);
+    let replica = replica_of(&world, &Arc::default(), rows).await;
+    assert_eq!(gaps(&replica), ["reloaded keys"], "{:#?}", replica.gaps);
     if rows.is_none() {
-        let report = double.rehearse(brief()).await.unwrap();
+        let report = replica.rehearse(brief()).await.unwrap();
         assert_eq!(report.stops, [""; 0]);
         assert_eq!(with(&report, Status::Held).len(), 10, "{:#?}", report.promises);
     }
@@ -270,8 +274,8 @@ async fn a_table_unlike_the_example_is_rehearsed_too(#[case] rows: Option<u32>) 
 #[tokio::test]
 #[ignore = "slow"]
 async fn an_order_that_v1_did_not_use_is_a_stop() {
-    let double = double(estates::plain().planning("order_by: [_ID ASC]"), &[]).await;
-    let report = double.rehearse(brief()).await.unwrap();
+    let replica = replica(estates::plain().planning("order_by: [_ID ASC]"), &[]).await;
+    let report = replica.rehearse(brief()).await.unwrap();
     assert!(report.stops[0].contains("oracle failed"), "{:?}", report.stops);
     assert_eq!((with(&report, Status::Broken), report.has_failed()), (vec![], true));
 }
@@ -280,7 +284,7 @@ async fn an_order_that_v1_did_not_use_is_a_stop() {
 #[ignore = "slow"]
 async fn real_files_that_do_not_sort_by_time_are_a_stop() {
     let world = Arc::new(super::proof::loaded_in_turn(&[("LOAD1.csv", 1), ("2026.csv", 2)]).await);
-    let report = double_of(&world, &Arc::default(), None).await.rehearse(brief()).await.unwrap();
+    let report = replica_of(&world, &Arc::default(), None).await.rehearse(brief()).await.unwrap();
     assert!(
         matches!(&report.stops[..], [stop] if stop.contains("LOAD1.csv")),
         "{:?}",
@@ -291,6 +295,15 @@ async fn real_files_that_do_not_sort_by_time_are_a_stop() {
 #[tokio::test]
 async fn a_table_that_is_being_migrated_is_refused() {
     let world = World::migrated().await;
-    let refusal = Double::of(&world.controller().await.client, &world.plan, None).await.err();
-    assert!(matches!(refusal, Some(Error::Refused(why)) if why.contains("already holds")));
+    let refusal = Replica::of(
+        kinds::rehearsal_of(&world.plan),
+        &world.controller().await.client,
+        &world.plan,
+        None,
+    )
+    .await
+    .err();
+    assert!(
+        matches!(refusal, Some(Error::Refused(why)) if why.to_string().contains("already holds"))
+    );
 }

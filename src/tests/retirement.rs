@@ -8,7 +8,8 @@ use super::estates::{self, Estate};
 use super::promises;
 use super::tap::Meddle;
 use super::world::{World, yes};
-use crate::engine::{Error, Phase};
+use crate::error::{Error, Gate};
+use crate::journal::Phase;
 
 async fn signed_off(estate: Estate) -> World {
     let world = World::build(&estate.planning("observe: 0 seconds")).await;
@@ -117,7 +118,7 @@ async fn an_interrupted_retirement_goes_on_only_while_healthy_and_closes_older_l
 
     assert!(matches!(world.resume().await, Err(Error::ChecksFailed(_))));
     assert_eq!(names(&world, "STREAMS").await, ["ORDERS_STREAM"]);
-    assert!(matches!(world.rollback().await, Err(Error::Refused(_))));
+    assert!(matches!(world.rollback().await, Err(Error::Gate(Gate::PastReturn(..)))));
     let mut restored = world.controller().await;
     restored.ledger = crate::ledger::Ledger::open(&backup).await.unwrap();
     assert!(matches!(

@@ -4,7 +4,9 @@ use rstest::rstest;
 
 use super::world::World;
 use super::{estates, promises};
-use crate::engine::{CheckId, Error, Phase, Status};
+use crate::error::Error;
+use crate::journal::{Check, Phase, Status};
+use crate::kinds::dedup;
 
 async fn primary_key(world: &World, table: &str) -> Vec<String> {
     let rows = world.sql(&format!("SHOW PRIMARY KEYS IN TABLE {table}")).await;
@@ -47,7 +49,7 @@ async fn a_consumer_that_reads_since_its_last_run_gets_each_row_once(#[case] pla
 
     world.apply_until(Phase::Suspend).await;
     load(100);
-    world.apply_until(Phase::Build).await;
+    world.apply_until(dedup::phase::BUILD).await;
     assert_eq!(read_on(&world, &mut last_run).await, [""; 0]);
     world.resume().await.unwrap();
     assert_eq!(read_on(&world, &mut last_run).await, ["100"]);
@@ -57,7 +59,7 @@ async fn a_consumer_that_reads_since_its_last_run_gets_each_row_once(#[case] pla
         world.refresh().await;
         assert_eq!(read_on(&world, &mut last_run).await, [order.to_string()]);
     }
-    assert_eq!(world.check(CheckId::Difference).await.status, Status::Passed);
+    assert_eq!(world.check(Check::DIFFERENCE).await.status, Status::Passed);
 }
 
 #[tokio::test]
@@ -105,7 +107,7 @@ async fn a_column_renamed_aside_leaves_the_pipe_and_rollback_says_what_it_cannot
     );
 
     assert!(
-        matches!(world.rollback().await, Err(Error::Refused(message)) if message.contains("5 rows loaded since"))
+        matches!(world.rollback().await, Err(Error::Refused(message)) if message.to_string().contains("5 rows loaded since"))
     );
     world.run_v1().await;
     world.resume().await.unwrap();
@@ -156,7 +158,7 @@ async fn a_name_may_hold_the_quotes_of_a_block() {
     world.amend_plan("table: SHOP.SALES.A$$B\nkey: [K]\norder_by: [_ID DESC]\nreaders: [ANALYST]");
     world.apply().await.unwrap();
     assert_eq!(world.lines("SELECT * FROM A$$B").await, ["2|1|false"]);
-    assert_eq!(world.check(CheckId::Pipe).await.status, crate::engine::Status::NotApplicable);
+    assert_eq!(world.check(Check::PIPE).await.status, crate::journal::Status::NotApplicable);
     world.rollback().await.unwrap();
     assert_eq!(world.state().await, Some(Phase::RolledBack));
 }

@@ -8,7 +8,9 @@ use rstest::rstest;
 use super::tap::{Reply, Tap, tapped};
 use super::world::{World, yes};
 use super::{estates, promises};
-use crate::engine::{CheckId, Error, Phase};
+use crate::error::Error;
+use crate::journal::Phase;
+use crate::kinds::dedup;
 use crate::sandbox::Session;
 use crate::warehouse::{Request, Warehouse};
 
@@ -65,8 +67,8 @@ async fn rows_that_a_recreated_stream_lacks_keep_the_rollback_from_success() {
         .sql("CREATE OR REPLACE STREAM ORDERS_STREAM ON TABLE ORDERS_RAW APPEND_ONLY = TRUE")
         .await;
     let result = world.rollback().await;
-    assert!(matches!(result, Err(Error::ChecksFailed(it)) if it == [CheckId::Unflagged]));
-    world.waive(CheckId::Unflagged).await.unwrap();
+    assert!(matches!(result, Err(Error::ChecksFailed(it)) if it == [dedup::check::UNFLAGGED]));
+    world.waive(dedup::check::UNFLAGGED).await.unwrap();
     world.resume().await.unwrap();
     assert_eq!(world.state().await, Some(Phase::RolledBack));
 }

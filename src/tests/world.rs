@@ -10,10 +10,14 @@ use tokio::sync::OnceCell;
 use super::estates::{self, Estate};
 use crate::cli::globals::Globals;
 use crate::cli::status::Status;
+use crate::contract::PlanFile;
 use crate::controller::{self, ApplyOptions, Controller, Observation, Preview};
-use crate::engine::{CheckId, Error, Finding, Monitor, Phase, Progress, Result, StopFlag};
+use crate::engine::{Monitor, Progress, StopFlag};
+use crate::error::{Error, Result};
+use crate::journal::{Check, Finding, Phase};
+use crate::kinds;
+use crate::kinds::dedup::plan::DedupPlan;
 use crate::ledger::{Entry, Filter, Ledger};
-use crate::plan::{Mechanism, PlanFile};
 use crate::rehearse::{Snapshot, snapshot};
 use crate::sandbox::Sandbox;
 use crate::survey::Level;
@@ -58,7 +62,7 @@ impl Connections for Option<Sandbox> {
 impl World {
     async fn open(dir: TempDir) -> Self {
         let sandbox = Sandbox::open(&dir.path().join("sandbox")).await.unwrap();
-        let plan = PlanFile::read(&dir.path().join("plan.yaml")).unwrap();
+        let plan = kinds::all().read_plan(&dir.path().join("plan.yaml")).unwrap();
         Self { dir, sandbox, plan, neighbour: None, samples: Arc::default() }
     }
 
@@ -115,7 +119,7 @@ impl World {
     pub fn amend_plan(&mut self, lines: &str) {
         let text = estates::amend(&self.plan.text, lines);
         write(&self.path().join("plan.yaml"), &text);
-        self.plan = PlanFile::parse("plan.yaml", &text).unwrap();
+        self.plan = kinds::all().parse_plan("plan.yaml", &text).unwrap();
     }
 
     /// Runs a script as the owner, with every other role behind it.
@@ -150,10 +154,10 @@ impl World {
 
     /// The objects that the plan's mechanism makes, with its dynamic table first.
     pub fn suffixes(&self) -> &[&str] {
-        match self.plan.plan.as_dedup().dedup.mechanism {
-            Mechanism::V2 => &["_WINNERS"],
-            Mechanism::V3 => &["_LOSERS"],
-            Mechanism::HistLive => &["_LIVE", "_HIST"],
+        match self.plan.plan_as::<DedupPlan>().dedup.mechanism.name() {
+            "v2" => &["_WINNERS"],
+            "v3" => &["_LOSERS"],
+            _ => &["_LIVE", "_HIST"],
         }
     }
 
@@ -184,6 +188,7 @@ impl World {
 
     pub async fn controller_on(&self, warehouse: Arc<dyn Warehouse>) -> Controller {
         Controller {
+            kinds: kinds::all(),
             client: Client::connect(warehouse)
                 .await
                 .unwrap()
@@ -200,7 +205,9 @@ impl World {
     }
 
     pub async fn preview(&self) -> Preview {
-        controller::preview(&self.controller().await.client, None, &self.plan).await.unwrap()
+        controller::preview(&kinds::all(), &self.controller().await.client, None, &self.plan)
+            .await
+            .unwrap()
     }
 
     pub async fn apply(&self) -> Result<()> {
@@ -254,12 +261,12 @@ impl World {
         self.controller().await.retire(self.table(), &yes).await
     }
 
-    pub async fn check(&self, id: CheckId) -> Finding {
+    pub async fn check(&self, id: Check) -> Finding {
         let findings = self.controller().await.validate(self.table()).await.unwrap();
         findings.into_iter().find(|finding| finding.id == id).unwrap()
     }
 
-    pub async fn waive(&self, id: CheckId) -> Result<()> {
+    pub async fn waive(&self, id: Check) -> Result<()> {
         self.controller()
             .await
             .waive(self.table(), id, "compared by hand", "a stale amount")
@@ -275,7 +282,8 @@ impl World {
 
     pub async fn state(&self) -> Option<Phase> {
         let migration = self.ledger().await.migration(self.table()).await.unwrap();
-        migration.map(|migration| migration.standing.state.parse().unwrap())
+        migration
+            .map(|migration| self.plan.kind.rules.route.phase(&migration.standing.state).unwrap())
     }
 
     pub async fn status(&self) -> Option<Status> {
@@ -302,7 +310,7 @@ pub fn globals() -> Globals {
 
 /// The checks that stopped a command. Any other error is the test's failure.
 #[track_caller]
-pub fn stopped_by(result: Result<()>) -> Vec<CheckId> {
+pub fn stopped_by(result: Result<()>) -> Vec<Check> {
     match result {
         Ok(()) => Vec::new(),
         Err(Error::ChecksFailed(failed)) => failed,

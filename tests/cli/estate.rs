@@ -17,7 +17,7 @@ fn plan_shows_the_sql_and_changes_nothing() {
     insta::assert_snapshot!(sql);
     assert!(summary.starts_with("SHOP.SALES.ORDERS meets all preconditions.\nwarning: "));
     assert!(
-        summary.contains("ORDER_ID, _SOURCE_AT_LTZ\n") && summary.contains("nobody flags new rows")
+        summary.contains("ORDER_ID, _SOURCE_AT_LTZ\n") && summary.contains("new rows get no flag")
     );
     assert!(!shell.path(".cutover").exists());
 }

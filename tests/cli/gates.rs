@@ -53,13 +53,22 @@ fn output_that_cannot_be_written_is_an_error() {
     shell.write("rows.jsonl", "{\"a\": 1}\n");
     let insert =
         ["insert", "n.t", "rows.jsonl", "--lake", "lake", "--create-namespace", "--create"];
-    for args in [&["--help"][..], &["schema"], &["plan", "orders.yaml", "--json"], &insert] {
+    let commands = [&["--help"][..], &["schema"], &["plan", "orders.yaml", "--json"]];
+    for args in commands.into_iter().chain(cfg!(feature = "lake").then_some(&insert[..])) {
         let full = std::fs::File::create("/dev/full").unwrap();
         let mut command = if args[0] == "plan" { shell.command(args) } else { shell.bare(args) };
         Output::from(command.stdout(full).output().unwrap())
             .exits(1)
             .says("cannot write to stdout");
     }
+}
+
+#[test]
+#[cfg(not(feature = "lake"))]
+fn a_build_without_the_lake_says_how_to_get_insert() {
+    let shell = Shell::with_estate();
+    let mut command = shell.bare(&["insert", "--create", "n.t", "rows.jsonl"]);
+    Output::from(command.output().unwrap()).exits(2).says("without --no-default-features");
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod estate;
 mod files;
 mod formats;
 mod gates;
+#[cfg(feature = "lake")]
 mod insert;
 mod lifecycle;
 mod record;
@@ -19,3 +20,4 @@ mod shell;
 mod signals;
 mod singer;
 mod stopped;
+mod transcripts;

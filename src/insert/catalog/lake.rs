@@ -10,7 +10,7 @@ use iceberg_catalog_sql::SqlCatalogBuilder;
 use iceberg_storage_opendal::OpenDalResolvingStorageFactory;
 use reqwest::Url;
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 pub const CATALOG: &str = "default";
 pub const DATABASE: &str = "catalog.db";
@@ -27,28 +27,29 @@ pub async fn open(dir: &Path) -> iceberg::Result<Box<dyn Catalog>> {
     Ok(Box::new(builder.load(CATALOG, HashMap::new()).await?))
 }
 
-/// Iceberg puts a path in a URL as it is, and readers take either character for the path's end.
+/// Iceberg puts a path in a URL unescaped, where readers take `#` or `?` for the path's end.
 pub fn check_path(dir: &Path) -> Result<()> {
     match std::path::absolute(dir) {
-        Ok(dir) if dir.to_string_lossy().contains(['#', '?']) => Err(Error::Usage(format!(
-            "readers could not open a lake in {}; give --lake a path with no # or ?",
-            dir.display()
-        ))),
+        Ok(dir) if dir.to_string_lossy().contains(['#', '?']) => {
+            Err(Error::usage(format!("readers could not open a lake in {}", dir.display()))
+                .with_hint("give --lake a path with no # or ?"))
+        }
         _ => Ok(()),
     }
 }
 
 /// Iceberg's paths are absolute, so a copy of a lake would write into the original.
-pub fn check_is_no_copy(dir: &Path, table: &Table) -> Result<()> {
+pub fn check_is_not_a_copy(dir: &Path, table: &Table) -> Result<()> {
     let location = Path::new(table.metadata().location().trim_start_matches("file://"));
     match location.ancestors().find(|folder| folder.join(DATABASE).exists()) {
         Some(home) if home.canonicalize().ok() != dir.canonicalize().ok() => {
-            Err(Error::Usage(format!(
-                "{} is a copy, and the files of {} are in {}; give that as --lake, or a new folder",
+            Err(Error::usage(format!(
+                "{} is a copy, and the files of {} are in {}",
                 dir.display(),
                 table.identifier(),
                 home.display()
-            )))
+            ))
+            .with_hint("give that as --lake, or a new folder"))
         }
         _ => Ok(()),
     }

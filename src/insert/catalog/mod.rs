@@ -15,19 +15,20 @@ use iceberg_catalog_rest::RestCatalogBuilder;
 use iceberg_storage_opendal::OpenDalResolvingStorageFactory;
 
 pub use self::name::{LONGEST_NAME, TableName};
-use super::cause;
-use crate::engine::{Error, Result};
+use super::cause::cause;
+use crate::error::{Error, Result};
 use crate::warehouse::list;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// The catalog that holds the table.
 pub enum Place {
     Lake(PathBuf),
     /// By its name in PyIceberg's settings.
     Rest(String),
 }
 
-/// What stands between a name and its table. Each has the names that do exist.
+/// The part of a name that was not found, with the names that exist in its place.
 pub enum Missing {
     Namespace(Vec<String>),
     Table(Vec<String>),
@@ -41,7 +42,7 @@ impl Place {
         }
     }
 
-    /// Makes nothing, not even the lake.
+    /// Only reads: a lake that does not exist is not created.
     pub async fn find(&self, name: &TableName) -> Result<Result<Table, Missing>> {
         if let Self::Lake(dir) = self
             && !dir.join(lake::DATABASE).exists()
@@ -50,7 +51,7 @@ impl Place {
         }
         let found = look_up(&*self.open().await?, name).await.map_err(|it| self.unusable(&it))?;
         if let (Self::Lake(dir), Ok(table)) = (self, &found) {
-            lake::check_is_no_copy(dir, table)?;
+            lake::check_is_not_a_copy(dir, table)?;
         }
         Ok(found)
     }
@@ -68,10 +69,10 @@ impl Place {
             Self::Lake(_) => "check --lake, its permissions, and that it was not moved",
             Self::Rest(_) => "check its settings in .pyiceberg.yaml",
         };
-        Error::Other(format!("cannot use {self}: {}; {next}", cause(error)))
+        Error::other(format!("cannot use {self}: {}; {next}", cause(error)))
     }
 
-    pub fn explain(&self, name: &TableName, missing: &Missing) -> Error {
+    pub fn not_found(&self, name: &TableName, missing: &Missing) -> Error {
         let (what, others, flags) = match missing {
             Missing::Namespace(others) => {
                 (format!("namespace {}", name.namespace()), others, "--create-namespace --create")
@@ -79,9 +80,8 @@ impl Place {
             Missing::Table(others) => (format!("table {name}"), others, "--create"),
         };
         let others = if others.is_empty() { "none".to_owned() } else { list(others) };
-        Error::Usage(format!(
-            "{self} has no {what} (it has {others}); mend the name, or pass {flags} to make it"
-        ))
+        Error::usage(format!("{self} has no {what} (it has {others})"))
+            .with_hint(format!("mend the name, or pass {flags} to make it"))
     }
 }
 
@@ -141,10 +141,8 @@ pub async fn create(
     with_namespace: bool,
 ) -> Result<Table> {
     let failed = |error| {
-        Error::Other(format!(
-            "cannot make {name}: {}; check that you may create tables and write files there",
-            cause(&error)
-        ))
+        Error::other(format!("cannot make {name}: {}", cause(&error)))
+            .with_hint("check that you may create tables and write files there")
     };
     let levels = name.0.namespace();
     for depth in (1..=levels.len()).filter(|_| with_namespace) {

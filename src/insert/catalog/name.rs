@@ -5,10 +5,10 @@ use std::str::FromStr;
 
 use iceberg::{NamespaceIdent, TableIdent};
 
-/// What the SQL catalog's columns hold, and the journal's names.
+/// In bytes. Neither the SQL catalog nor the journal takes a longer name.
 pub const LONGEST_NAME: usize = 255;
 
-/// Exact, unlike a name in Snowflake. A namespace may have several levels.
+/// Case-sensitive, unlike a name in Snowflake. A namespace may have several levels.
 #[derive(Clone, Debug)]
 pub struct TableName(pub TableIdent);
 

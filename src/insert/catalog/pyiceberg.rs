@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use serde_yaml::Value;
 
-use crate::engine::{Error, Result};
-use crate::insert::read_settings;
+use crate::error::{Error, Result};
+use crate::insert::settings::read_settings;
 use crate::warehouse::list;
 
 const FILE: &str = ".pyiceberg.yaml";
@@ -25,7 +25,7 @@ pub fn properties(name: &str) -> Result<Properties> {
             || format!("no {FILE} is in $PYICEBERG_HOME, the home folder or this one"),
             |file| file.display().to_string(),
         );
-        Error::Usage(format!("{origin}: {fault}"))
+        Error::usage(format!("{origin}: {fault}"))
     })
 }
 
@@ -83,7 +83,8 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// Where the `iceberg` crate reads a setting differently from PyIceberg.
+/// Translates the settings that the `iceberg` crate reads differently from PyIceberg, and refuses
+/// those that it lacks.
 fn adapt(mut properties: Properties) -> Result<Properties, &'static str> {
     let is = |key: &str, wanted| properties.get(key).map(|it| it.eq_ignore_ascii_case(wanted));
     let is_http = properties.get("uri").is_some_and(|uri| uri.starts_with("http"));

@@ -10,8 +10,10 @@ use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 use serde_json::{Value, json};
 
 use super::cell::Cell;
-use super::{Codec, Encoder, varint};
-use crate::engine::Result;
+use super::encoder::Encoder;
+use super::format::Codec;
+use super::varint;
+use crate::error::Result;
 
 const BLOCK_BYTES: usize = 256 << 10;
 

@@ -5,7 +5,7 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::warehouse::list;
 
 const FORMAT_PROPERTY: &str = "write.format.default";
@@ -59,10 +59,8 @@ impl Encoding {
         let usual = property(properties, &format.codec_property()).filter(is_offered);
         match codec.or(usual).unwrap_or(Codec::Snappy) {
             codec if is_offered(&codec) => Ok(Self { format, codec }),
-            codec => Err(Error::Usage(format!(
-                "{format} is not written with {codec}; give --codec one of {}",
-                list(format.codecs())
-            ))),
+            codec => Err(Error::usage(format!("{format} is not written with {codec}"))
+                .with_hint(format!("give --codec one of {}", list(format.codecs())))),
         }
     }
 

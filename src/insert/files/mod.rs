@@ -2,6 +2,7 @@
 
 mod avro;
 mod cell;
+mod encoder;
 mod format;
 mod orc;
 mod parquet;
@@ -22,8 +23,9 @@ use iceberg::writer::file_writer::{
 };
 use uuid::Uuid;
 
+use self::encoder::Encoder;
 pub use self::format::{Codec, Encoding, Format};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 
 /// The Parquet row groups or ORC stripes being filled, of all workers together. Writing them out
 /// takes about four times as much memory.
@@ -33,16 +35,10 @@ const PART_BYTES: usize = 8 << 20;
 /// A folder's name is only for people, and a file system limits its length.
 const LONGEST_FOLDER: usize = 200;
 
-/// A format that the `iceberg` crate does not write. It adds the file's next bytes to `out`.
-trait Encoder: Send {
-    fn write(&mut self, rows: &RecordBatch, out: &mut Vec<u8>) -> Result<()>;
-    fn finish(&mut self, out: &mut Vec<u8>) -> Result<()>;
-}
-
 pub struct Files {
     pub table: Table,
     pub encoding: Encoding,
-    /// Keeps one run's names from another's.
+    /// Part of each file's name, so that two runs never collide.
     run: Uuid,
     started: Mutex<Vec<String>>,
 }
@@ -96,7 +92,8 @@ impl Files {
         Ok(path)
     }
 
-    /// Only for files that no commit can name. One that stays costs storage, and nothing else.
+    /// Deletes this run's files, so call it only if no commit can name them. A failure is ignored,
+    /// as a file that stays costs only storage.
     pub async fn discard(&self) {
         let started = self.started.lock().unwrap_or_else(PoisonError::into_inner).clone();
         let _ = self.table.file_io().delete_stream(futures::stream::iter(started)).await;
@@ -139,7 +136,7 @@ impl OpenFile {
         let build = |builder: &DataFileBuilder| {
             builder
                 .build()
-                .map_err(|error| Error::Other(format!("a data file is unfinished: {error}")))
+                .map_err(|error| Error::other(format!("a data file is unfinished: {error}")))
         };
         parquet::drop_long_bounds(&build(&builder)?, &mut builder);
         build(&builder)

@@ -6,7 +6,7 @@ use iceberg::spec::{DataFile, DataFileBuilder, Datum};
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
-use super::Codec;
+use super::format::Codec;
 
 /// Hadoop's LZ4 decoder, which Java readers use, fails on a page over 256 KiB.
 const LZ4_PAGE_BYTES: usize = 128 << 10;

@@ -1,4 +1,4 @@
-//! A column of any type, filled from JSON one value at a time.
+//! Columns of any type, nested to any depth, filled from JSON one value at a time.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -12,9 +12,7 @@ use jiter::Peek;
 
 use super::json::Json;
 use super::limits::Storage;
-use super::members::Members;
 use super::misfit::Misfit;
-use super::misfit_of;
 use super::scalars::Scalars;
 
 pub struct Column {
@@ -33,7 +31,7 @@ enum Values {
 }
 
 impl Column {
-    /// `field` is `described` in Arrow's terms.
+    /// `described` and `field` are the same field, in Iceberg's terms and in Arrow's.
     pub fn new(described: &NestedFieldRef, field: &FieldRef, storage: &Storage) -> Self {
         let child = |described, field| Box::new(Self::new(described, field, storage));
         let values = match (&*described.field_type, field.data_type()) {
@@ -56,7 +54,7 @@ impl Column {
                     values: child(&map.value_field, &pair[1]),
                 }
             }
-            (other, _) => unreachable!("`schema::check_writable` refuses {other}"),
+            (other, _) => unreachable!("`check_writable` refuses {other}"),
         };
         Self { field: field.clone(), rows: 0, nulls: Vec::new(), values }
     }
@@ -70,14 +68,14 @@ impl Column {
         match (&mut self.values, next) {
             (_, Peek::Null) => {
                 json.known_null()?;
-                return self.leave_out();
+                return self.push_missing();
             }
             (Values::Scalars(scalars), _) => scalars.read(json, next)?,
             (Values::Struct(members), Peek::Object) => members.read(json, row)?,
             (Values::List { ends, items }, Peek::Array) => {
                 let mut item = json.known_array()?;
                 while let Some(next) = item {
-                    items.read(json, next).map_err(|misfit| misfit.within("element"))?;
+                    items.read(json, next).map_err(|misfit| misfit.in_field("element"))?;
                     item = json.array_step()?;
                 }
                 ends.push(items.len() as i32);
@@ -86,15 +84,15 @@ impl Column {
                 read_entries(json, keys, values)?;
                 ends.push(keys.len() as i32);
             }
-            (Values::Struct(_), _) => return Err(misfit_of("struct", "an object", next)),
-            (Values::List { .. }, _) => return Err(misfit_of("list", "an array", next)),
-            (Values::Map { .. }, _) => return Err(misfit_of("map", "an object", next)),
+            (Values::Struct(_), _) => return Err(Misfit::wrong_type("struct", "an object", next)),
+            (Values::List { .. }, _) => return Err(Misfit::wrong_type("list", "an array", next)),
+            (Values::Map { .. }, _) => return Err(Misfit::wrong_type("map", "an object", next)),
         }
         self.rows += 1;
         Ok(())
     }
 
-    pub fn leave_out(&mut self) -> Result<(), Misfit> {
+    pub fn push_missing(&mut self) -> Result<(), Misfit> {
         if !self.field.is_nullable() {
             return Err(Misfit::new("it is required, but missing or null"));
         }
@@ -167,15 +165,101 @@ fn read_entries(json: &mut Json, keys: &mut Column, values: &mut Column) -> Resu
         let Values::Scalars(scalars) = &mut keys.values else {
             return Err(Misfit::new("JSON cannot hold a map whose keys are nested values"));
         };
-        scalars.read_key(&key).map_err(|misfit| misfit.within("key").within(&key))?;
-        // As converted, since "1" and "01" are one integer.
+        scalars.read_key(&key).map_err(|misfit| misfit.in_field("key").in_field(&key))?;
+        // Keys are compared after conversion, since "1" and "01" are one integer.
         if !seen.insert(scalars.last().to_vec()) {
-            return Err(Misfit::given_twice().within(&key));
+            return Err(Misfit::given_twice().in_field(&key));
         }
         keys.rows += 1;
         let next = json.peek()?;
-        values.read(json, next).map_err(|misfit| misfit.within(&key))?;
+        values.read(json, next).map_err(|misfit| misfit.in_field(&key))?;
         member = json.next_key()?.map(str::to_owned);
     }
     Ok(())
+}
+
+/// The columns of a table, or the fields of a struct, filled one JSON object at a time.
+pub struct Members {
+    pub columns: Vec<Column>,
+    /// The keys of the last object that was read, in its order.
+    key_texts: Vec<KeyText>,
+}
+
+/// The text before a value, such as `, "id":`. Most objects repeat it, and comparing it costs far
+/// less than parsing it.
+#[derive(Default)]
+struct KeyText {
+    text: Vec<u8>,
+    column: usize,
+}
+
+impl Members {
+    pub fn new(described: &[NestedFieldRef], fields: &Fields, storage: &Storage) -> Self {
+        let pairs = described.iter().zip(fields);
+        let columns = pairs.map(|(it, field)| Column::new(it, field, storage)).collect();
+        Self { columns, key_texts: Vec::new() }
+    }
+
+    /// Reads an object as row number `row`. After a misfit, the caller truncates to `row`.
+    pub fn read(&mut self, json: &mut Json, row: usize) -> Result<(), Misfit> {
+        let mut count = 0;
+        while let Some(index) = self.next_column(json, count)? {
+            let column = &mut self.columns[index];
+            let next = json.peek()?;
+            let read = if column.len() > row {
+                Err(Misfit::given_twice())
+            } else {
+                column.read(json, next)
+            };
+            read.map_err(|misfit| misfit.in_field(column.field.name()))?;
+            count += 1;
+        }
+        if count < self.columns.len() {
+            for column in self.columns.iter_mut().filter(|column| column.len() == row) {
+                column.push_missing().map_err(|misfit| misfit.in_field(column.field.name()))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the key that follows `count` members, or the end of the object.
+    fn next_column(&mut self, json: &mut Json, count: usize) -> Result<Option<usize>, Misfit> {
+        if let Some(known) = self.key_texts.get(count)
+            && json.step_over(&known.text)
+        {
+            return Ok(Some(known.column));
+        }
+        let start = json.current_index();
+        let key = if count == 0 { json.known_object()? } else { json.next_key()? };
+        let Some(key) = key else { return Ok(None) };
+        let expected = self.key_texts[..count].last().map_or(0, |known| known.column + 1);
+        let column = self.find(key, expected).map_err(|misfit| misfit.in_field(key))?;
+        self.key_texts.resize_with(self.key_texts.len().max(count + 1), KeyText::default);
+        json.slice_to_current(start).clone_into(&mut self.key_texts[count].text);
+        self.key_texts[count].column = column;
+        Ok(Some(column))
+    }
+
+    /// Keys mostly come in the columns' order, so the search starts at the `expected` one.
+    fn find(&self, key: &str, expected: usize) -> Result<usize, Misfit> {
+        let name = |index: &usize| self.columns[*index].field.name();
+        let indexes = (expected..self.columns.len()).chain(0..expected);
+        if let Some(exact) = indexes.clone().find(|index| name(index) == key) {
+            return Ok(exact);
+        }
+        let mut alike = indexes.filter(|index| folded(name(index)).eq(folded(key)));
+        match (alike.next(), alike.next()) {
+            (Some(only), None) => Ok(only),
+            (Some(_), Some(_)) => Err(Misfit::new("several columns differ from it in case alone")),
+            (None, _) => Err(Misfit::new("the table has no such column")),
+        }
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.columns.iter_mut().for_each(|column| column.truncate(rows));
+    }
+}
+
+fn folded(name: &str) -> impl Iterator<Item = char> {
+    name.chars().flat_map(char::to_lowercase)
 }

@@ -14,7 +14,8 @@ impl<'a> Json<'a> {
         Self { text, parser: Jiter::new(text) }
     }
 
-    /// If `known` comes next. The positions in later errors count from its end.
+    /// Skips `known` if it comes next, and says whether it did. The positions in later errors then
+    /// count from its end.
     pub fn step_over(&mut self, known: &[u8]) -> bool {
         let rest = self.text[self.parser.current_index()..].strip_prefix(known);
         rest.map(|rest| *self = Self::new(rest)).is_some()

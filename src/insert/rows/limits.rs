@@ -3,8 +3,8 @@
 use iceberg::spec::{PartitionSpec, Transform};
 
 use super::misfit::Misfit;
-use super::time::MICROS_PER_SECOND;
 use crate::insert::files::Format;
+use crate::iso_time::MICROS_PER_SECOND;
 
 /// How a table's rows are stored.
 pub struct Storage {
@@ -12,7 +12,7 @@ pub struct Storage {
     pub spec: PartitionSpec,
 }
 
-/// What that asks of one column.
+/// What the file format and the partitioning require of one column's values.
 pub struct Limits {
     format: Format,
     transforms: Vec<Transform>,
@@ -48,7 +48,7 @@ impl Limits {
         self.timestamp(micros)
     }
 
-    /// `least` is that of the column's type.
+    /// `least` is the lowest value of the column's type.
     pub fn integer<T: Copy + Into<i128>>(&self, value: T, least: T) -> Result<T, Misfit> {
         let is_out_of_range = |transform: &Transform| match *transform {
             Transform::Truncate(width @ 1..) => {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use jiter::JiterError;
+use jiter::{JiterError, Peek};
 
 /// Boxed, so that the result of reading each value fits a register.
 #[derive(Debug)]
@@ -10,7 +10,7 @@ pub struct Misfit(Box<Fault>);
 
 #[derive(Debug)]
 struct Fault {
-    /// From the value outwards.
+    /// The names of the enclosing fields, innermost first.
     path: Vec<String>,
     cause: String,
 }
@@ -20,12 +20,23 @@ impl Misfit {
         Self::new("it is given twice")
     }
 
+    pub fn wrong_type(column_type: impl fmt::Display, takes: &str, found: Peek) -> Self {
+        let found = match found {
+            Peek::String => "string",
+            Peek::Object => "object",
+            Peek::Array => "array",
+            Peek::True | Peek::False => "boolean",
+            _ => "number",
+        };
+        Self::new(format!("this {found} does not fit the type {column_type}, which takes {takes}"))
+    }
+
     #[cold]
     pub fn new(cause: impl fmt::Display) -> Self {
         Self(Box::new(Fault { path: Vec::new(), cause: cause.to_string() }))
     }
 
-    pub fn within(mut self, field: &str) -> Self {
+    pub fn in_field(mut self, field: &str) -> Self {
         self.0.path.push(field.to_owned());
         self
     }

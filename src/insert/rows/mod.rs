@@ -3,13 +3,9 @@
 mod column;
 mod json;
 mod limits;
-mod members;
 mod misfit;
 pub mod number;
 mod scalars;
-pub mod time;
-
-use std::fmt::Display;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
@@ -17,18 +13,15 @@ use iceberg::arrow::schema_to_arrow_schema;
 use iceberg::spec::{PartitionSpec, SchemaRef};
 use jiter::{Jiter, Peek};
 
+use self::column::Members;
 use self::json::Json;
 use self::limits::Storage;
-use self::members::Members;
 use self::misfit::Misfit;
 use super::documents::{Document, MAX_DOCUMENT_MIB};
+use super::fields::{MAX_DEPTH, check_writable};
 use super::files::Format;
 use super::rejects::Reject;
-use super::schema;
-use crate::engine::Result;
-
-/// The document itself is the first level.
-pub const MAX_DEPTH: usize = 32;
+use crate::error::Result;
 
 pub struct RowReader {
     schema: SchemaRef,
@@ -38,7 +31,7 @@ pub struct RowReader {
 
 impl RowReader {
     pub fn new(schema: &SchemaRef, spec: &PartitionSpec, format: Format) -> Result<Self> {
-        schema::check_writable(schema)?;
+        check_writable(schema)?;
         Ok(Self {
             schema: schema.clone(),
             arrow_fields: schema_to_arrow_schema(schema)?.fields,
@@ -73,7 +66,8 @@ fn read_row(columns: &mut Members, document: &Document, row: usize) -> Result<()
     Ok(json.finish()?)
 }
 
-/// Whether any table could take the document. If none could, that is the cause to report.
+/// Checks what holds for every table: valid JSON, an object, and within the limits. Such a fault is
+/// reported in preference to a value that does not fit its column.
 pub fn check_form(document: &Document) -> Result<(), Misfit> {
     let mut json = open(document)?;
     skip(&mut json, Peek::Object, 1)?;
@@ -81,7 +75,7 @@ pub fn check_form(document: &Document) -> Result<(), Misfit> {
 }
 
 fn open<'a>(document: &Document<'a>) -> Result<Json<'a>, Misfit> {
-    if document.is_cut {
+    if document.is_truncated {
         return Err(Misfit::new(format!(
             "the document is over the size limit of {MAX_DOCUMENT_MIB} MiB; only its opening is shown"
         )));
@@ -120,15 +114,4 @@ fn skip(json: &mut Jiter, next: Peek, depth: usize) -> Result<(), Misfit> {
         _ => json.known_skip(next)?,
     }
     Ok(())
-}
-
-fn misfit_of(column_type: impl Display, takes: &str, found: Peek) -> Misfit {
-    let found = match found {
-        Peek::String => "string",
-        Peek::Object => "object",
-        Peek::Array => "array",
-        Peek::True | Peek::False => "boolean",
-        _ => "number",
-    };
-    Misfit::new(format!("this {found} does not fit the type {column_type}, which takes {takes}"))
 }

@@ -15,7 +15,8 @@ use jiter::{Jiter, Peek};
 
 use super::limits::Limits;
 use super::misfit::Misfit;
-use super::{number, time};
+use super::number;
+use crate::iso_time;
 
 pub struct Scalars {
     kind: PrimitiveType,
@@ -57,10 +58,10 @@ impl Scalars {
     fn push_number(&mut self, text: &[u8]) -> Result<bool, Misfit> {
         Ok(match self.kind {
             PrimitiveType::Int => {
-                self.push_within(number::integer(text), |limits, it| limits.integer(it, i32::MIN))?
+                self.push_checked(number::integer(text), |limits, it| limits.integer(it, i32::MIN))?
             }
             PrimitiveType::Long => {
-                self.push_within(number::integer(text), |limits, it| limits.integer(it, i64::MIN))?
+                self.push_checked(number::integer(text), |limits, it| limits.integer(it, i64::MIN))?
             }
             PrimitiveType::Float => self.push(number::float(text)),
             PrimitiveType::Double => self.push(number::double(text)),
@@ -76,12 +77,14 @@ impl Scalars {
             PrimitiveType::String => self.push_bytes(text.as_bytes()),
             // Many writers quote decimals, to keep them from being read as floats.
             PrimitiveType::Decimal { .. } => self.push_number(text.as_bytes())?,
-            PrimitiveType::Date => self.push(time::date(text)),
-            PrimitiveType::Time => self.push(time::time(text)),
+            PrimitiveType::Date => self.push(iso_time::date(text)),
+            PrimitiveType::Time => self.push(iso_time::time(text)),
             PrimitiveType::Timestamp => {
-                self.push_within(time::timestamp(text), Limits::timestamp)?
+                self.push_checked(iso_time::timestamp(text), Limits::timestamp)?
             }
-            PrimitiveType::Timestamptz => self.push_within(time::instant(text), Limits::instant)?,
+            PrimitiveType::Timestamptz => {
+                self.push_checked(iso_time::instant(text), Limits::instant)?
+            }
             PrimitiveType::Uuid => {
                 uuid::Uuid::try_parse(text).is_ok_and(|id| self.push_bytes(id.as_bytes()))
             }
@@ -96,7 +99,7 @@ impl Scalars {
         value.map(|value| self.bytes.push(value)).is_some()
     }
 
-    fn push_within<T: ToByteSlice>(
+    fn push_checked<T: ToByteSlice>(
         &mut self,
         value: Option<T>,
         check: impl FnOnce(&Limits, T) -> Result<T, Misfit>,
@@ -183,6 +186,6 @@ impl Scalars {
             PrimitiveType::Binary => "base64",
             PrimitiveType::Fixed(_) => "that many bytes in base64",
         };
-        super::misfit_of(&self.kind, takes, found)
+        Misfit::wrong_type(&self.kind, takes, found)
     }
 }

@@ -5,16 +5,17 @@ use std::path::Path;
 use iceberg::spec::{NestedFieldRef, Schema};
 use serde_yaml::{Mapping, Value};
 
-use super::{Numbering, build, type_name};
-use crate::engine::{Error, Result};
-use crate::insert::read_settings;
+use super::build::{Numbering, build};
+use super::type_name;
+use crate::error::{Error, Result};
+use crate::insert::settings::read_settings;
 
 const DESCRIPTOR_KEYS: [&str; 3] = ["columnName", "dataType", "nullable"];
 const FORMS: &str = r#"give {"id": "long"}, or documents such as {"columnName": "id", "dataType": "long", "nullable": false}"#;
 
 pub fn read(path: &Path) -> Result<Schema> {
     let columns = columns(&read_settings(path)?)
-        .map_err(|fault| Error::Usage(format!("{}: {fault}", path.display())))?;
+        .map_err(|fault| Error::usage(format!("{}: {fault}", path.display())))?;
     build(columns, &format!("mend {}", path.display()))
 }
 

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, Type};
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{Numbering, build, struct_of};
-use crate::engine::{Error, Result};
+use super::build::{Numbering, build, struct_of};
+use crate::error::{Error, Result};
 use crate::insert::documents::Chunk;
+use crate::insert::rows::check_form;
 use crate::insert::rows::number::{self, MAX_PRECISION};
-use crate::insert::rows::{check_form, time};
-
-pub const SAMPLE_BYTES: usize = 16 << 20;
+use crate::iso_time;
 
 pub fn infer(sample: &[Chunk]) -> Result<Schema> {
     let mut seen = Seen::default();
@@ -27,11 +26,11 @@ pub fn infer(sample: &[Chunk]) -> Result<Schema> {
         }
     }
     if seen.members.is_empty() {
-        return Err(Error::Usage(format!(
-            "cannot make the table: no document has a field to infer a column from{}; check the \
-             input, or declare the columns with --schema",
+        return Err(Error::usage(format!(
+            "cannot make the table: no document has a field to infer a column from{}",
             first_fault.unwrap_or_default()
-        )));
+        ))
+        .with_hint("check the input, or declare the columns with --schema"));
     }
     let columns = seen.fields(&mut Numbering::default());
     build(columns, "mend the documents' keys, or declare the columns with --schema")
@@ -126,7 +125,7 @@ impl Seen {
 #[derive(Default)]
 struct Numbers {
     count: u64,
-    /// `1.0` is one too: it says that the writer meant a fraction.
+    /// True for `1.0` too, whose writer meant a fractional type.
     has_fraction: bool,
     outgrows_long: bool,
     outgrows_double: bool,
@@ -169,9 +168,9 @@ struct Strings {
 impl Strings {
     fn note(&mut self, text: &str) {
         self.count += 1;
-        self.dates += u64::from(time::date(text).is_some());
-        self.timestamps += u64::from(time::timestamp(text).is_some());
-        self.instants += u64::from(time::instant(text).is_some());
+        self.dates += u64::from(iso_time::date(text).is_some());
+        self.timestamps += u64::from(iso_time::timestamp(text).is_some());
+        self.instants += u64::from(iso_time::instant(text).is_some());
     }
 
     fn kind(&self) -> PrimitiveType {

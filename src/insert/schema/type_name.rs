@@ -1,14 +1,15 @@
 //! Types as people write them: Iceberg's names, and SQL's where they mean the same.
 
-use iceberg::spec::{PrimitiveType, Type};
+use iceberg::spec::{NestedFieldRef, PrimitiveType, Type};
 
-use super::{Numbering, struct_of};
-use crate::insert::rows::MAX_DEPTH;
+use super::build::{Numbering, struct_of};
+use crate::insert::fields::{MAX_DEPTH, children};
 use crate::insert::rows::number::MAX_PRECISION;
+use crate::warehouse::list;
 
 const TYPES: &str = "boolean, int, long, float, double, decimal(P, S), date, time, timestamp, \
                      timestamptz, string, uuid, binary, fixed(N), list<T>, map<K, V> or struct<NAME: T, ...>";
-/// A null takes this much room too.
+/// Kept low, because even a null takes the full width in memory.
 const MAX_FIXED_BYTES: u32 = 1024;
 
 pub fn parse(text: &str, numbering: &mut Numbering) -> Result<Type, String> {
@@ -22,7 +23,22 @@ pub fn parse(text: &str, numbering: &mut Numbering) -> Result<Type, String> {
     })
 }
 
-pub fn is_word(c: char) -> bool {
+/// A type as a schema file takes it.
+pub fn describe(kind: &Type) -> String {
+    let member = |field: &NestedFieldRef| match field.name.chars().all(is_word) {
+        true => format!("{}: {}", field.name, describe(&field.field_type)),
+        false => format!("`{}`: {}", field.name, describe(&field.field_type)),
+    };
+    match kind {
+        Type::Struct(members) => format!("struct<{}>", list(members.fields().iter().map(member))),
+        Type::List(_) | Type::Map(_) => {
+            format!("{kind}<{}>", list(children(kind).iter().map(|it| describe(&it.field_type))))
+        }
+        Type::Primitive(_) | Type::Variant(_) => kind.to_string(),
+    }
+}
+
+fn is_word(c: char) -> bool {
     c.is_alphanumeric() || c == '_'
 }
 

@@ -6,8 +6,8 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::documents::MAX_DOCUMENT_MIB;
-use crate::insert::rows::MAX_DEPTH;
+use crate::insert::documents::{Documents, MAX_DOCUMENT_MIB};
+use crate::insert::fields::MAX_DEPTH;
 
 fn cut(input: impl Into<Vec<u8>>) -> Result<Vec<(u64, String)>> {
     let mut found = Vec::new();

@@ -1,8 +1,12 @@
 //! The traps in the libraries that write data files and manifests.
 
+use std::fs::File;
+use std::io::Read;
+
 use iceberg::TableCreation;
 use iceberg::spec::{
-    Datum, Literal, NestedField, PrimitiveLiteral, PrimitiveType, Schema, Struct, Transform,
+    Datum, Literal, NestedField, PartitionSpec, PrimitiveLiteral, PrimitiveType, Schema, Struct,
+    Transform,
 };
 use parquet::basic::Compression;
 use parquet::column::page::Page;
@@ -11,7 +15,9 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::files::Files;
+use crate::insert::documents::Documents;
+use crate::insert::files::{Encoding, Files};
+use crate::insert::rows::RowReader;
 
 fn open(file: &DataFile) -> File {
     File::open(file.file_path().trim_start_matches("file://")).unwrap()

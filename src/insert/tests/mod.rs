@@ -12,10 +12,12 @@ use std::io::Cursor;
 
 use futures::TryStreamExt;
 use iceberg::spec::DataFile;
+use iceberg::table::Table;
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::*;
+use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 
 struct Lake(TempDir);

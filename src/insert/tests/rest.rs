@@ -1,7 +1,7 @@
 //! PyIceberg's settings, and commits through a REST catalog that misbehaves.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use axum::extract::State;
 use axum::http::StatusCode;

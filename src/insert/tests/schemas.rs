@@ -4,6 +4,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
+use crate::insert::files::Encoding;
 
 /// Each as `NAME TYPE`, with `!` after a required one.
 async fn columns(request: Request, input: String) -> Vec<String> {

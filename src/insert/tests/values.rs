@@ -1,12 +1,18 @@
 //! No value is truncated, retyped or dropped.
 
+use std::sync::Arc;
+
+use iceberg::spec::PartitionSpec;
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::rows::{number, time};
+use crate::insert::documents::Documents;
+use crate::insert::rows::{RowReader, number};
+use crate::insert::schema;
+use crate::iso_time;
 
 /// The value as `--preview` shows it, or why it is rejected.
 async fn read(kind: &str, value: &str, format: Format) -> Result<String, String> {
@@ -122,7 +128,10 @@ fn whatever_a_program_prints_of_a_double_or_a_time_reads_back() {
         prop_assert_eq!(number::double(format!("{double:.16e}").as_bytes()), Some(double));
         let offset = chrono::FixedOffset::east_opt(minutes * 60).unwrap();
         let moment = chrono::DateTime::from_timestamp_micros(micros).unwrap();
-        prop_assert_eq!(time::instant(&moment.with_timezone(&offset).to_rfc3339()), Some(micros));
+        prop_assert_eq!(
+            iso_time::instant(&moment.with_timezone(&offset).to_rfc3339()),
+            Some(micros)
+        );
         Ok(())
     };
     TestRunner::new_with_rng(ProptestConfig::default(), seeded).run(&inputs, check).unwrap();

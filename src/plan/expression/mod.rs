@@ -61,12 +61,12 @@ impl Expression {
         self.columns.first().filter(|column| column.to_string() == self.sql)
     }
 
-    pub(super) fn column(column: &Ident) -> Self {
+    pub fn column(column: &Ident) -> Self {
         Self { sql: column.to_string(), columns: vec![column.clone()] }
     }
 
     /// The part of a path after its last slash.
-    pub(super) fn base_name(path: &Ident) -> Self {
+    pub fn base_name(path: &Ident) -> Self {
         Self { sql: format!("SPLIT_PART({path}, '/', -1)"), columns: vec![path.clone()] }
     }
 
@@ -112,7 +112,7 @@ pub struct OrderTerm {
 }
 
 impl OrderTerm {
-    pub(super) fn descending(expression: Expression) -> Self {
+    pub fn descending(expression: Expression) -> Self {
         Self { expression, descending: true, nulls_first: false }
     }
 }

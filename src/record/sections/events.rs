@@ -1,9 +1,10 @@
 //! Who acted, what they decided, and what got in the way.
 
+use crate::journal::{Detail, Phase, Waiver};
 use crate::ledger::{Entry, Event};
 use crate::record::document::{Block, Text, Tone, badge, figure, plain};
-use crate::record::story::{Story, state};
-use crate::record::wording::{count, said, tally, time};
+use crate::record::story::Story;
+use crate::record::wording::{count, tally, time};
 use crate::warehouse::list;
 
 pub fn summary(story: &Story) -> [Text; 1] {
@@ -38,14 +39,16 @@ pub fn actions(story: &Story) -> Vec<Block> {
 
 /// What an operator decided or brought about, unlike the steps that follow from it.
 fn action(entry: &Entry) -> Option<String> {
-    const MILESTONES: [&str; 5] =
-        [state::OBSERVE, state::RETIRING, state::RETIRED, state::ROLLING_BACK, state::ROLLED_BACK];
     let record = &entry.record;
     let standing = record.standing.as_ref();
     let is_action = match record.event {
-        Event::Waiver => return Some(format!("waived {}", said(&record.detail["check"]))),
+        Event::Waiver => {
+            return Some(format!("waived {}", Waiver::<String>::of(record).ok()?.check));
+        }
         Event::Started | Event::Resumed | Event::Takeover | Event::SignOff => true,
-        Event::Transition => standing.is_some_and(|now| MILESTONES.contains(&now.state.as_str())),
+        Event::Transition => {
+            standing.is_some_and(|now| Phase::beyond_the_route(&now.state).is_some())
+        }
         // The end of a command that halted nothing, such as `validate`.
         Event::Stopped => standing.is_none_or(|now| now.halt.is_none()),
         _ => false,

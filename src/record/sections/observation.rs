@@ -1,10 +1,11 @@
 //! After the cutover: health samples, the sign-off, and what retirement left.
 
 use super::checks::signature;
+use crate::journal::{Captured, Detail, Phase, SignOff, Status, kept};
 use crate::ledger::{Entry, Event};
 use crate::record::document::{Block, Text, Tone, badge, fact, figure, plain, quiet};
-use crate::record::story::{Run, Story, is_healthy, state};
-use crate::record::wording::{count, items, said, time};
+use crate::record::story::{Run, Story, health_of, is_healthy};
+use crate::record::wording::{count, one_line, time};
 
 fn samples<'a>(story: &Story<'a>) -> Vec<&'a Entry> {
     story.events(Event::Health).filter(|sample| story.is_in_period(sample)).collect()
@@ -41,20 +42,20 @@ pub fn health(story: &Story) -> Vec<Block> {
     let spells = spells.filter(|spell| !is_healthy(spell[0])).map(|spell| {
         let (first, last) = (spell[0], spell[spell.len() - 1]);
         let found: Vec<_> =
-            failures(first).map(|run| format!("{}: {}", run.check(), run.detail())).collect();
+            failures(first).map(|run| format!("{}: {}", run.check(), run.finding.detail)).collect();
         let found = if found.is_empty() { first.record.summary.clone() } else { found.join("\n") };
         [figure(time(first.at)), figure(time(last.at)), figure(spell.len()), plain(found)]
     });
     let spells = Block::table(["From", "To", "Samples", "The first of them found"], spells);
     blocks.extend(spells.titled("Unhealthy samples"));
 
-    let warnings = items(&last.record.detail["warnings"]).iter().map(said).collect();
+    let warnings = health_of(last).map(|health| health.warnings).unwrap_or_default();
     blocks.extend(Block::List(warnings).titled("Warnings in the last sample"));
     blocks
 }
 
 fn failures(sample: &Entry) -> impl Iterator<Item = Run<'_>> {
-    Run::all_in(sample).filter(|run| run.status() == "failed")
+    Run::all_in(sample).filter(|run| run.status() == Status::Failed)
 }
 
 pub fn sign_off_summary(story: &Story) -> Vec<Text> {
@@ -64,18 +65,24 @@ pub fn sign_off_summary(story: &Story) -> Vec<Text> {
 pub fn conclusion(story: &Story) -> Vec<Block> {
     let mut facts = Vec::new();
     for entry in story.events(Event::SignOff) {
-        let reason = entry.record.detail["sign_off"]["reason"].as_str();
+        let reason = SignOff::of(&entry.record).ok().and_then(|it| it.sign_off.reason);
         facts.push(fact("Signed off by", signature(entry)));
-        facts.push(fact("Reason", [plain(reason.unwrap_or("None given"))]));
+        facts.push(fact("Reason", [plain(reason.as_deref().unwrap_or("None given"))]));
     }
     let retirement = story.entries.iter().find(|entry| {
-        entry.record.standing.as_ref().is_some_and(|now| now.state == state::RETIRED)
+        entry.record.standing.as_ref().is_some_and(|now| now.state == Phase::Retired.name())
     });
     facts.extend(retirement.map(|entry| fact("Retired by", signature(entry))));
-    let kept = story.events(Event::Captured).map(|entry| &entry.record);
-    let kept = kept.filter(|record| record.phase == state::RETIRING);
-    let kept = kept.filter_map(|record| Some(record.summary.strip_prefix("kept ")?.to_owned()));
+    let kept = story.events(Event::Captured).filter(|it| it.record.phase == Phase::Retiring.name());
+    let kept = kept.filter_map(kept_object);
     let mut blocks = vec![Block::Facts(facts)];
     blocks.extend(Block::List(kept.collect()).titled("Objects that retirement kept"));
     blocks
+}
+
+/// The object that this capture says was kept, with the reason.
+fn kept_object(entry: &Entry) -> Option<String> {
+    let captured = Captured::of(&entry.record).ok()?;
+    let (id, reason) = captured.id_and_value().ok()?;
+    (id.class() == kept("").id.class()).then(|| format!("{}: {}", id.subjects(), one_line(reason)))
 }

@@ -2,10 +2,11 @@
 
 use chrono::TimeDelta;
 
+use crate::journal::{Detail, Outcome, OutcomeResult};
 use crate::ledger::{Entry, Event};
 use crate::record::document::{Block, Style, Text, Tone, badge, code, plain, quiet};
 use crate::record::story::Story;
-use crate::record::wording::{count, duration, said, tally, time};
+use crate::record::wording::{count, duration, tally, time};
 use crate::warehouse::list;
 
 /// An intent with its outcome, or an entry that stands alone.
@@ -58,13 +59,15 @@ pub fn log(story: &Story) -> Vec<Block> {
 }
 
 impl Line<'_> {
+    fn detail(&self) -> Option<Outcome> {
+        self.outcome.map(|entry| Outcome::of(&entry.record).unwrap_or_default())
+    }
+
     /// None for what is not a change.
     fn result(&self) -> Option<String> {
-        match self.outcome {
-            Some(outcome) => Some(outcome.record.detail["result"].as_str().unwrap_or("unknown")),
-            None => (self.entry.record.event == Event::Intent).then_some("without an outcome"),
-        }
-        .map(str::to_owned)
+        let is_an_intent = self.entry.record.event == Event::Intent;
+        let result = self.detail().map(|outcome| outcome.result.to_string());
+        result.or(is_an_intent.then(|| "without an outcome".to_owned()))
     }
 
     fn block(&self) -> Block {
@@ -74,23 +77,23 @@ impl Line<'_> {
             return Block::Paragraph(format!("{when}: {}", record.summary));
         };
         let mut caption = vec![Style::Strong.of(&record.summary)];
-        caption.extend(self.result().map(|result| match result.as_str() {
-            "done" => badge(Tone::Good, result),
-            "failed" => badge(Tone::Bad, result),
-            _ => badge(Tone::Caution, result),
-        }));
+        let tone = match self.detail().map(|outcome| outcome.result) {
+            Some(OutcomeResult::Done) => Tone::Good,
+            Some(OutcomeResult::Failed) => Tone::Bad,
+            _ => Tone::Caution,
+        };
+        caption.extend(self.result().map(|result| badge(tone, result)));
         let mut particulars = vec![when];
         let mut query = None;
-        if let Some(outcome) = self.outcome.map(|outcome| &outcome.record) {
-            let took =
-                outcome.detail["milliseconds"].as_i64().and_then(TimeDelta::try_milliseconds);
+        if let Some((entry, outcome)) = self.outcome.zip(self.detail()) {
+            let took = outcome.milliseconds.and_then(TimeDelta::try_milliseconds);
             particulars.extend(took.map(|took| format!("took {}", duration(took))));
-            if outcome.summary != said(&outcome.detail["result"]) {
-                particulars.push(outcome.summary.clone());
+            if outcome.probed || outcome.result != OutcomeResult::Done {
+                particulars.push(entry.record.summary.clone());
             }
-            query = outcome.detail["query_id"].as_str();
+            query = outcome.query_id;
         }
-        particulars.extend(query.map(|_| "query".to_owned()));
+        particulars.extend(query.iter().map(|_| "query".to_owned()));
         caption.push(quiet(list(particulars)));
         caption.extend(query.map(code));
         Block::Listing { caption, language: "sql", code: sql.clone() }

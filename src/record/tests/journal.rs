@@ -69,6 +69,7 @@ impl Journal {
             phase: self.state.clone(),
             event,
             step: Some(text()),
+            step_id: None,
             sql: None,
             summary: summary.to_owned(),
             detail,
@@ -172,7 +173,7 @@ impl Journal {
         self.sample(None).await;
         self.note(Event::SignOff, &text, json!({ "sign_off": { "reason": text } })).await;
         self.enter("retiring").await;
-        self.note(Event::Captured, &format!("kept a stream, for {text}"), Value::Null).await;
+        self.note(Event::Captured, "kept", json!({ "kept a stream": text })).await;
         self.enter("retired").await;
     }
 

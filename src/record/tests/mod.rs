@@ -4,8 +4,8 @@ use chrono::TimeDelta;
 use regex::Regex;
 use rstest::rstest;
 use serde_json::{Value, json};
+use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{AssertSqlSafe, ConnectOptions};
 
 use self::journal::Journal;
 use super::write_final;
@@ -237,7 +237,7 @@ async fn a_broken_chain_comes_before_the_verdict(#[case] tampering: &str, #[case
         "DROP TRIGGER journal_is_never_updated; DROP TRIGGER journal_is_never_deleted; {tampering}"
     );
     let mut connection = options.connect().await.unwrap();
-    sqlx::raw_sql(AssertSqlSafe(sql)).execute(&mut connection).await.unwrap();
+    sqlx::raw_sql(&sql).execute(&mut connection).await.unwrap();
     let record = journal.markdown().await;
     assert!(first_banner(&record).starts_with("The journal has been tampered with"));
     assert_says(&record, &[text, "chain broken"]);

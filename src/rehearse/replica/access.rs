@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 
-use super::Replica;
+use super::Replicator;
 use crate::catalog::{self, FutureGrant, Grant, Grantee, Grants};
-use crate::engine::Result;
+use crate::error::Result;
 use crate::rehearse::site::answer;
 use crate::rehearse::{Gap, Promise, Reader};
 use crate::warehouse::{Ident, ObjectName};
 
-impl Replica<'_> {
+impl Replicator<'_> {
     pub(super) async fn role(&mut self, grantee: &Grantee) -> Result<()> {
         let create = match grantee {
             Grantee::Role(name) => format!("CREATE ROLE IF NOT EXISTS {name}"),
@@ -67,7 +67,7 @@ impl Replica<'_> {
     }
 
     /// Gives each owner of an object the copied roles that it really inherits.
-    pub(super) async fn empower_makers(&mut self) -> Result<()> {
+    pub(super) async fn grant_inherited_roles(&mut self) -> Result<()> {
         for maker in self.makers.clone() {
             self.inherit(&maker).await?;
         }

@@ -1,10 +1,9 @@
 //! A stream, a procedure, and a task with the root of its graph.
 
-use super::Replica;
+use super::Replicator;
 use super::layout::option;
-use crate::catalog::text;
-use crate::dedup::Definition;
-use crate::engine::Result;
+use crate::catalog::{Definition, text};
+use crate::error::Result;
 use crate::rehearse::Gap;
 use crate::rehearse::site::Site;
 use crate::steps::TaskRecord;
@@ -24,7 +23,7 @@ impl Routine {
     }
 }
 
-impl Replica<'_> {
+impl Replicator<'_> {
     pub async fn stream(&mut self, stream: &Definition<ObjectName>, on: &ObjectName) -> Result<()> {
         let name = &stream.name;
         let maker = self.maker(name, &stream.grants).await?;
@@ -58,7 +57,7 @@ impl Replica<'_> {
                 self.run(&format!("ALTER TASK {} RESUME", task.name)).await?;
             }
         }
-        self.empower_makers().await?;
+        self.grant_inherited_roles().await?;
         Ok(routine.filter(|_| is_genuine))
     }
 
@@ -89,7 +88,7 @@ impl Replica<'_> {
             let detail = "each kept its name, owner, grants and state, and changed no row";
             self.gaps.push(Gap::new("the tasks that write to it", detail));
         }
-        self.empower_makers().await
+        self.grant_inherited_roles().await
     }
 
     /// False if it is a stand-in.

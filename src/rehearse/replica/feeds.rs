@@ -8,14 +8,15 @@ use std::path::PathBuf;
 
 use super::file_names::FileNames;
 use super::layout::Layout;
-use super::mint::Draft;
-use crate::engine::Result;
+use super::row_generator::Draft;
+use crate::error::Result;
 use crate::rehearse::site::{Site, no_room};
 use crate::rehearse::snapshot::{files_in, write};
 use crate::warehouse::{Ident, ObjectName};
 
 const ROWS_PER_FILE: u64 = 2;
-/// Above the made-up rows that the table starts with, and the files that pipes are tried with.
+/// The number of the first file to arrive. It is above the numbers of the table's first made-up
+/// rows, and of the files that pipes are tried with.
 const FIRST_ARRIVAL: u32 = 500;
 
 /// How to make a file for one pipe.
@@ -36,7 +37,7 @@ pub struct Feeds {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Loaded {
     rows: u64,
-    /// So that a lost file and a doubled one do not cancel out.
+    /// Files are counted too, so that a lost file and one loaded twice do not cancel out.
     files: Option<u64>,
 }
 
@@ -73,7 +74,7 @@ impl Feeds {
         Loaded::read(site, table, self.file_column.as_ref()).await
     }
 
-    /// What a table should hold by now that held `at_first` when the stages were empty.
+    /// What a table should hold by now, if it held `at_first` when the stages were empty.
     pub fn expected(&self, site: &Site, at_first: Loaded) -> Result<Loaded> {
         Ok(at_first.plus(self.staged(site)?.into()))
     }

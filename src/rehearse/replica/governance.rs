@@ -1,12 +1,12 @@
 //! What a conversion needs besides the table: its volume, its policies and its tags.
 
-use super::Replica;
+use super::Replicator;
 use crate::catalog::{Column, Policy, Tag};
-use crate::engine::Result;
+use crate::error::Result;
 use crate::rehearse::{Gap, Promise};
 use crate::warehouse::{Ident, list};
 
-impl Replica<'_> {
+impl Replicator<'_> {
     pub async fn volume(&mut self, name: &Ident) -> Result<()> {
         let location = "NAME = 'a' STORAGE_PROVIDER = 'S3' STORAGE_BASE_URL = 's3://rehearsal/' \
                         STORAGE_AWS_ROLE_ARN = 'none'";

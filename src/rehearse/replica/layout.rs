@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::Mint;
-use super::mint::Draft;
+use super::RowGenerator;
+use super::row_generator::Draft;
 use crate::catalog::{Column, CopyStatement, text};
 use crate::warehouse::Ident;
 
@@ -19,7 +19,7 @@ static FIELD: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Clone)]
 pub struct Layout {
-    mint: Mint,
+    generator: RowGenerator,
     fields: Vec<Field>,
     format: Format,
 }
@@ -41,19 +41,19 @@ enum Format {
 
 impl Layout {
     /// `format` holds the options of a file format. None if it is neither CSV nor JSON.
-    pub fn new(copy: &CopyStatement, format: &str, mint: &Mint) -> Option<Self> {
-        let names: Vec<_> = mint.columns.iter().map(|column| column.name.clone()).collect();
+    pub fn new(copy: &CopyStatement, format: &str, generator: &RowGenerator) -> Option<Self> {
+        let names: Vec<_> = generator.columns.iter().map(|column| column.name.clone()).collect();
         let mut fields = Vec::new();
         for (name, value) in copy.assignments(&names) {
-            let column = mint.columns.iter().find(|column| column.name == name)?;
+            let column = generator.columns.iter().find(|column| column.name == name)?;
             fields.extend(FIELD.captures_iter(&value).filter_map(|found| {
                 let steps = found.get(2).into_iter().flat_map(|it| it.as_str().split(['.', ':']));
                 let path = steps.map(|step| step.trim_matches('"').to_owned()).collect();
                 Some(Field { position: found[1].parse().ok()?, path, column: column.clone() })
             }));
         }
-        // Where columns share a field, it gets the first one's value.
-        fields.sort_by_key(|field| !mint.key.contains(&field.column.name));
+        // Key columns go first, since a field that columns share gets the first one's value.
+        fields.sort_by_key(|field| !generator.key.contains(&field.column.name));
         let or = |key, default: &str| option(format, key).unwrap_or_else(|| default.to_owned());
         let has_paths = fields.iter().any(|field| !field.path.is_empty());
         let format =
@@ -66,7 +66,7 @@ impl Layout {
                 "JSON" => Format::Json,
                 _ => return None,
             };
-        Some(Self { mint: mint.clone(), fields, format })
+        Some(Self { generator: generator.clone(), fields, format })
     }
 
     /// Its `TYPE`, as an option of a file format.
@@ -92,7 +92,7 @@ impl Layout {
         let width = self.fields.iter().map(|field| field.position).max().unwrap_or(1);
         let cell = |position| {
             let field = self.fields.iter().find(|field| field.position == position)?;
-            self.mint.value(&field.column, row)
+            self.generator.value(&field.column, row)
         };
         (1..=width).map(|position| cell(position).unwrap_or_default()).collect()
     }
@@ -107,7 +107,7 @@ impl Layout {
                 &mut parent[step]
             });
             if slot.is_null() {
-                let text = self.mint.value(&field.column, row);
+                let text = self.generator.value(&field.column, row);
                 let nested = text.as_ref().filter(|_| field.column.is_semi_structured());
                 *slot = nested.and_then(|text| text.parse().ok()).unwrap_or_else(|| text.into());
             }
@@ -131,6 +131,6 @@ pub fn select_list<'a>(
 ) -> impl Iterator<Item = String> {
     columns.zip(1..).map(move |(column, position)| match Some(&column.name) == file_column {
         true => "METADATA$FILENAME".to_owned(),
-        false => super::mint::typed(format!("${position}"), column),
+        false => super::row_generator::typed(format!("${position}"), column),
     })
 }

@@ -1,4 +1,5 @@
-//! Copies real objects into a sandbox. Where it refuses one, a stand-in is made and a gap is listed.
+//! Copies real objects into a sandbox. Where it refuses one, a stand-in is made and a gap is
+//! listed.
 
 mod access;
 mod automation;
@@ -6,8 +7,8 @@ mod feeds;
 mod file_names;
 mod governance;
 mod layout;
-mod mint;
 mod pipes;
+mod row_generator;
 mod table;
 
 use std::collections::BTreeSet;
@@ -16,16 +17,16 @@ use serde_yaml::{Mapping, Value};
 
 pub use self::automation::Routine;
 pub use self::feeds::{Feeds, Loaded};
-pub use self::mint::{HALLMARK, Mint};
+pub use self::row_generator::{MADE_UP_PREFIX, RowGenerator};
 pub use self::table::Source;
 use super::site::{Site, answer};
-use super::{Double, Gap, Kind};
+use super::{Gap, KindPromises, Replica};
 use crate::catalog::{self, FutureGrant, Grantee};
-use crate::engine::{Error, Result};
-use crate::plan::PlanFile;
+use crate::contract::PlanFile;
+use crate::error::{Error, Result};
 use crate::warehouse::{Client, Ident, ObjectName};
 
-pub struct Replica<'a> {
+pub struct Replicator<'a> {
     real: &'a Client,
     file: &'a PlanFile,
     pub site: Site,
@@ -39,7 +40,7 @@ pub struct Replica<'a> {
     real_rows: Option<usize>,
 }
 
-impl<'a> Replica<'a> {
+impl<'a> Replicator<'a> {
     /// Starts with the plan's schema, owner and warehouses. `size` is the real number of rows.
     pub async fn new(real: &'a Client, file: &'a PlanFile, size: u64) -> Result<Self> {
         let scale = format!(
@@ -49,7 +50,7 @@ impl<'a> Replica<'a> {
         let account = "rights on databases, schemas, stages and warehouses are granted freely, \
                        and stages are empty and have no file format. Other users of the table are \
                        not copied. The preconditions checked the real ones";
-        let mut replica = Self {
+        let mut replicator = Self {
             real,
             file,
             site: Site::empty().await?,
@@ -59,23 +60,23 @@ impl<'a> Replica<'a> {
             makers: BTreeSet::new(),
             real_rows: None,
         };
-        replica.amend("window", "any");
-        replica.amend("observe", "0 seconds");
-        replica.omit("read_cost", "the plan's own reads and limit were left out");
+        replicator.amend("window", "any");
+        replicator.amend("observe", "0 seconds");
+        replicator.omit("read_cost", "the plan's own reads and limit were left out");
 
         let plan = &file.plan;
-        replica.warehouse(&plan.warehouse).await?;
-        replica.warehouse(plan.build_warehouse()).await?;
-        replica.site.admin.use_warehouse(&plan.warehouse).await?;
-        replica.make_room(&plan.owner, &plan.table).await?;
+        replicator.warehouse(&plan.warehouse).await?;
+        replicator.warehouse(plan.build_warehouse()).await?;
+        replicator.site.admin.use_warehouse(&plan.warehouse).await?;
+        replicator.make_room(&plan.owner, &plan.table).await?;
         let schema = real.with_every_role(catalog::schema(real, &plan.table)).await??;
         if schema.is_some_and(|schema| schema.managed_access) {
             let (schema, owner) = (plan.table.schema_path(), &plan.owner);
-            replica.run(&format!("ALTER SCHEMA {schema} ENABLE MANAGED ACCESS")).await?;
+            replicator.run(&format!("ALTER SCHEMA {schema} ENABLE MANAGED ACCESS")).await?;
             let transfer = format!("GRANT OWNERSHIP ON SCHEMA {schema} TO ROLE {owner}");
-            replica.run(&format!("{transfer} COPY CURRENT GRANTS")).await?;
+            replicator.run(&format!("{transfer} COPY CURRENT GRANTS")).await?;
         }
-        Ok(replica)
+        Ok(replicator)
     }
 
     pub fn amend(&mut self, key: &str, value: impl Into<Value>) {
@@ -90,19 +91,19 @@ impl<'a> Replica<'a> {
     }
 
     /// Future grants come last, so that they do not land on the copies.
-    pub(in crate::rehearse) async fn finish(
+    pub async fn finish(
         mut self,
         readers: &[Ident],
         future_grants: &[FutureGrant],
         feeds: Feeds,
-        kind: Box<dyn Kind>,
-    ) -> Result<Double> {
+        kind: Box<dyn KindPromises>,
+    ) -> Result<Replica> {
         self.future_grants(future_grants).await?;
         let readers = self.readers(readers).await?;
         let text = serde_yaml::to_string(&self.keys).map_err(unwritable)?;
-        Ok(Double {
+        Ok(Replica {
             snapshot: self.site.snapshot()?,
-            plan: PlanFile::parse(&self.file.origin, &text)?,
+            plan: self.file.with_text(&text)?,
             readers,
             feeds,
             kind,
@@ -155,5 +156,6 @@ impl<'a> Replica<'a> {
 }
 
 pub(in crate::rehearse) fn unwritable(error: serde_yaml::Error) -> Error {
-    Error::Other(format!("the plan cannot be adapted for the sandbox ({error}); simplify its YAML"))
+    Error::other(format!("the plan cannot be adapted for the sandbox ({error})"))
+        .with_hint("simplify its YAML")
 }

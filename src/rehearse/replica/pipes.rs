@@ -6,18 +6,18 @@ use std::fs;
 use super::feeds::{Feeds, Loaded, Supply};
 use super::file_names::FileNames;
 use super::layout::{self, Layout, option};
-use super::{Mint, Replica};
+use super::{Replicator, RowGenerator};
 use crate::catalog::{self, CopyStatement};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::files::PipeRecord;
 use crate::rehearse::site::{answer, no_room};
 use crate::rehearse::{Gap, Promise};
 use crate::warehouse::{ObjectName, list, literal};
 
 /// Tries pipes out on one table.
-struct Bench<'a> {
+struct PipeTester<'a> {
     table: &'a ObjectName,
-    mint: &'a Mint,
+    generator: &'a RowGenerator,
     /// The number of the last file tried. A pipe ignores a name that it has seen.
     last_file: u32,
 }
@@ -25,26 +25,26 @@ struct Bench<'a> {
 /// A way to feed a pipe, or why there is none.
 type Tried = Result<Supply, String>;
 
-impl Replica<'_> {
+impl Replicator<'_> {
     /// Leaves a few more rows in `table`, and the stages empty.
     pub async fn pipes(
         &mut self,
         records: &[PipeRecord],
         table: &ObjectName,
-        mint: &Mint,
+        generator: &RowGenerator,
     ) -> Result<Feeds> {
         if records.is_empty() {
             let gap = Gap::new("loads", "no pipe loads the table, so no row arrived meanwhile");
             self.gaps.push(gap.leaving_untested(Promise::P1));
         }
-        let mut bench = Bench { table, mint, last_file: 10 };
+        let mut bench = PipeTester { table, generator, last_file: 10 };
         let mut tried = Vec::new();
         for record in records {
             tried.push(self.pipe(&mut bench, record).await?);
         }
         let mut supplies = Vec::new();
         for (record, tried) in records.iter().zip(tried) {
-            // Once more, since a later pipe may take this one's files too.
+            // Try each again, since a pipe that was made later may take this one's files too.
             let tried = match tried {
                 Ok(supply) => self.try_loading(&mut bench, supply).await?,
                 failed => failed,
@@ -64,12 +64,12 @@ impl Replica<'_> {
     }
 
     /// The real pipe, or else its `COPY` with a plain file format and no other setting.
-    async fn pipe(&mut self, bench: &mut Bench<'_>, record: &PipeRecord) -> Result<Tried> {
+    async fn pipe(&mut self, bench: &mut PipeTester<'_>, record: &PipeRecord) -> Result<Tried> {
         let (name, copy) = (record.name(), record.copy()?);
         self.make_room(self.owner(), name).await?;
         self.stage(&copy.stage, &record.stage_url).await?;
         let format = self.file_format(&copy).await?;
-        let Some(layout) = Layout::new(&copy, &format, bench.mint) else {
+        let Some(layout) = Layout::new(&copy, &format, bench.generator) else {
             let kind = option(&format, "TYPE").unwrap_or_default();
             return Ok(Err(format!("no {kind} file can be made up")));
         };
@@ -82,7 +82,7 @@ impl Replica<'_> {
             Ok(supply) => return Ok(Ok(supply)),
             Err(why) => why,
         };
-        let Some(layout) = Layout::new(&copy, plain_format, bench.mint) else {
+        let Some(layout) = Layout::new(&copy, plain_format, bench.generator) else {
             return Ok(Err(why));
         };
         let ddl = auto_ingesting(name, &copy.reading(plain_format));
@@ -100,27 +100,27 @@ impl Replica<'_> {
     /// A pipe of the same name that loads plain CSV from a stage of its own.
     async fn stand_in(
         &mut self,
-        bench: &mut Bench<'_>,
+        bench: &mut PipeTester<'_>,
         record: &PipeRecord,
         why: &str,
     ) -> Result<Supply> {
-        let (name, real, mint) = (record.name(), record.copy()?, bench.mint);
+        let (name, real, generator) = (record.name(), record.copy()?, bench.generator);
         let stage = name.with_suffix("_STAND_IN");
         self.stage(&stage, &format!("s3://stand-in/{}/", bench.last_file)).await?;
         let definition = format!(
             "COPY INTO {} ({}) FROM (SELECT {} FROM @{stage})",
             bench.table,
-            list(mint.filled().map(|column| &column.name)),
-            list(layout::select_list(mint.filled(), real.file_name_column().as_ref())),
+            list(generator.filled().map(|column| &column.name)),
+            list(layout::select_list(generator.filled(), real.file_name_column().as_ref())),
         );
         let failed = |cause: &str| {
-            Error::Other(format!(
-                "the sandbox can run neither {name} ({why}) nor a stand-in for it ({cause}); \
-                 try the plan on a clone in your account instead"
+            Error::other(format!(
+                "the sandbox can run neither {name} ({why}) nor a stand-in for it ({cause})"
             ))
+            .with_hint("try the plan on a clone in your account instead")
         };
         let supply = CopyStatement::parse(&definition, name).and_then(|copy| {
-            let (names, layout) = (FileNames::for_pipe(&copy)?, Layout::new(&copy, "", mint)?);
+            let (names, layout) = (FileNames::for_pipe(&copy)?, Layout::new(&copy, "", generator)?);
             Some(Supply { stage, names, layout })
         });
         let supply = supply.ok_or_else(|| failed("its COPY cannot be read"))?;
@@ -132,7 +132,7 @@ impl Replica<'_> {
 
     async fn try_pipe(
         &self,
-        bench: &mut Bench<'_>,
+        bench: &mut PipeTester<'_>,
         name: &ObjectName,
         ddl: &str,
         supply: Supply,
@@ -147,7 +147,7 @@ impl Replica<'_> {
         Ok(tried)
     }
 
-    async fn try_loading(&self, bench: &mut Bench<'_>, supply: Supply) -> Result<Tried> {
+    async fn try_loading(&self, bench: &mut PipeTester<'_>, supply: Supply) -> Result<Tried> {
         let before = Loaded::read(&self.site, bench.table, None).await?;
         bench.last_file += 1;
         let file = supply.stage(&self.site, bench.last_file, None)?;

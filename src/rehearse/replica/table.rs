@@ -1,10 +1,9 @@
 //! The table, a view over it, and its first rows.
 
-use super::mint::{self, Draft};
-use super::{Mint, Replica};
-use crate::catalog::{self, Column, Grants, Key, Kind, Object};
-use crate::dedup::ExistingView;
-use crate::engine::Result;
+use super::row_generator::{self, Draft};
+use super::{Replicator, RowGenerator};
+use crate::catalog::{self, Column, ExistingView, Grants, Key, Kind, Object};
+use crate::error::Result;
 use crate::rehearse::{Gap, Promise};
 use crate::warehouse::{Ident, ObjectName, list, literal};
 
@@ -26,7 +25,7 @@ pub struct Source<'a> {
     pub row_timestamps: bool,
 }
 
-impl Replica<'_> {
+impl Replicator<'_> {
     /// Gives the columns as the sandbox has them. `sample` is how many real rows to copy, and the
     /// key whose rows stay together.
     pub async fn table(
@@ -94,12 +93,12 @@ impl Replica<'_> {
         self.grant(format!("VIEW {name}"), &view.grants.others).await
     }
 
-    pub async fn make_up_rows(&self, table: &ObjectName, mint: &Mint) -> Result<()> {
-        let columns: Vec<_> = mint.filled().cloned().collect();
+    pub async fn make_up_rows(&self, table: &ObjectName, generator: &RowGenerator) -> Result<()> {
+        let columns: Vec<_> = generator.filled().cloned().collect();
         let keys =
             VERSIONS.into_iter().zip(0..).flat_map(|(count, key)| (0..count).map(move |_| key));
         let rows = keys.zip(0..).map(|(key, serial)| {
-            columns.iter().map(|column| mint.value(column, Draft { key, serial })).collect()
+            columns.iter().map(|column| generator.value(column, Draft { key, serial })).collect()
         });
         self.insert(table, &columns, &rows.collect::<Vec<_>>()).await
     }
@@ -120,7 +119,7 @@ impl Replica<'_> {
     async fn column(&mut self, table: &ObjectName, real: &Column, unused: i64) -> Result<String> {
         let (subject, mut column) = (format!("the column {}", real.name), real.clone());
         if let Some(why) = self.refusal_of(table, &column.data_type).await? {
-            let plain = column.data_type.split(" COLLATE").next().unwrap_or_default();
+            let plain = real.parsed_type().uncollated;
             let is_known = self.refusal_of(table, plain).await?.is_none();
             column.data_type = if is_known { plain } else { "VARCHAR" }.to_owned();
             let detail = format!("{why}; {} stood in for {}", column.data_type, real.data_type);
@@ -141,8 +140,11 @@ impl Replica<'_> {
                     Some(why) => {
                         let detail = format!("{why}; a constant stood in for its default");
                         self.gaps.push(Gap::new(subject, detail));
-                        let constant = literal(mint::value(&column, 0).replace(mint::HALLMARK, ""));
-                        format!(" DEFAULT {}", mint::typed(constant, &column))
+                        let constant = literal(
+                            row_generator::value(&column, 0)
+                                .replace(row_generator::MADE_UP_PREFIX, ""),
+                        );
+                        format!(" DEFAULT {}", row_generator::typed(constant, &column))
                     }
                 }
             }
@@ -162,7 +164,8 @@ impl Replica<'_> {
 
     async fn insert(&self, table: &ObjectName, columns: &[Column], rows: &[Cells]) -> Result<()> {
         let names = list(columns.iter().map(|column| &column.name));
-        let values = columns.iter().zip(1..).map(|(it, n)| mint::typed(format!("COLUMN{n}"), it));
+        let values =
+            columns.iter().zip(1..).map(|(it, n)| row_generator::typed(format!("COLUMN{n}"), it));
         let head = format!("INSERT INTO {table} ({names}) SELECT {} FROM VALUES", list(values));
         let cell = |cell: &Option<String>| cell.as_ref().map_or("NULL".to_owned(), literal);
         for batch in rows.chunks(ROWS_PER_INSERT) {

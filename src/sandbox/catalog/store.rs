@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, SqliteConnection};
+use sqlx::{ConnectOptions, Connection, Executor, SqliteConnection};
 
 use super::{Catalog, Id, Undo};
 
@@ -71,7 +71,7 @@ impl Store {
             store.save(&mut catalog).await?;
         }
         if catalog.get(Id::PUBLIC).is_none() {
-            return Err(store.blame(Fault::Corrupt("the account is missing".into())));
+            return Err(store.with_path(Fault::Corrupt("the account is missing".into())));
         }
         Ok((store, catalog))
     }
@@ -80,7 +80,7 @@ impl Store {
     pub async fn catch_up(&mut self, catalog: &mut Catalog) -> Result<(), StoreError> {
         // A statement that was cancelled midway leaves its changes behind.
         catalog.roll_back();
-        read(&mut self.connection, catalog).await.map_err(|fault| self.blame(fault))
+        read(&mut self.connection, catalog).await.map_err(|fault| self.with_path(fault))
     }
 
     /// Commits the catalogue's changes, if it has any.
@@ -88,14 +88,14 @@ impl Store {
         if catalog.undo.is_empty() {
             return Ok(());
         }
-        write(&mut self.connection, catalog).await.map_err(|fault| self.blame(fault))?;
+        write(&mut self.connection, catalog).await.map_err(|fault| self.with_path(fault))?;
         catalog.undo.clear();
         catalog.backed_up.clear();
         catalog.version += 1;
         Ok(())
     }
 
-    fn blame(&self, fault: Fault) -> StoreError {
+    fn with_path(&self, fault: Fault) -> StoreError {
         StoreError { path: self.path.clone(), fault }
     }
 }
@@ -115,7 +115,7 @@ async fn connect(path: &Path) -> Result<SqliteConnection, Fault> {
         sqlx::query_scalar("SELECT COUNT(*) FROM sqlite_schema").fetch_one(&mut connection).await?;
     if tables == 0 {
         let mut transaction = connection.begin().await?;
-        sqlx::raw_sql(SCHEMA).execute(&mut *transaction).await?;
+        transaction.execute(SCHEMA).await?;
         let first_state = sqlx::query("INSERT INTO state VALUES (?, 0, 0, 0, 0)").bind(FORMAT);
         first_state.execute(&mut *transaction).await?;
         transaction.commit().await?;

@@ -2,7 +2,6 @@
 
 mod csv;
 mod format;
-mod md5;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
@@ -10,6 +9,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use md5::{Digest, Md5};
 use regex::Regex;
 
 pub use self::format::FileFormat;
@@ -66,7 +66,7 @@ impl Digests {
         if let Some((_, _, md5)) = self.0.get(&path).filter(|it| (it.0, it.1) == (size, modified)) {
             return Ok(Some((size, md5.clone())));
         }
-        let md5 = md5::hex_digest(&fs::read(&path)?);
+        let md5 = hex::encode(Md5::digest(fs::read(&path)?));
         self.0.insert(path, (size, modified, md5.clone()));
         Ok(Some((size, md5)))
     }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rstest::rstest;
 
-use crate::engine::{Phase, Result};
+use crate::error::Result;
+use crate::journal::Phase;
 use crate::rehearse::{Crash, Subject, Watch};
 use crate::sandbox::Sandbox;
 use crate::tests::crash::{Action, is_chosen, run};

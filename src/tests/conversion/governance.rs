@@ -7,7 +7,9 @@ use rstest::rstest;
 
 use super::assert_refused;
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Phase, Status};
+use crate::error::Error;
+use crate::journal::{Check, Phase, Status};
+use crate::kinds::iceberg;
 use crate::sandbox::Session;
 use crate::tests::promises;
 use crate::tests::tap::{Reply, Tap, tapped};
@@ -87,17 +89,17 @@ async fn what_changes_before_the_promotion_is_carried_too() {
 }
 
 #[rstest]
-#[case::value("UPDATE CUSTOMERS_ICEBERG SET CREDIT = 1 WHERE CUSTOMER_ID = 2", &[CheckId::Difference])]
-#[case::key("UPDATE CUSTOMERS_ICEBERG SET CUSTOMER_ID = 9 WHERE CUSTOMER_ID = 2", &[CheckId::UniqueKeys, CheckId::Difference])]
-#[case::doubled("INSERT INTO CUSTOMERS_ICEBERG SELECT * FROM CUSTOMERS_ICEBERG", &[CheckId::RowCount, CheckId::Difference])]
-#[case::column("ALTER ICEBERG TABLE CUSTOMERS_ICEBERG ADD COLUMN EXTRA DATE", &[CheckId::Columns])]
-#[case::tag("ALTER ICEBERG TABLE CUSTOMERS_ICEBERG ALTER COLUMN CREDIT SET TAG SENSITIVITY = 'x'", &[CheckId::Metadata])]
-#[case::masked_since("ALTER MASKING POLICY EMAIL_MASK SET BODY -> '***'", &[CheckId::Columns])]
-#[case::filtered_since("ALTER ROW ACCESS POLICY EU_ONLY SET BODY -> HOME = 'EU'", &[CheckId::RowCount])]
+#[case::value("UPDATE CUSTOMERS_ICEBERG SET CREDIT = 1 WHERE CUSTOMER_ID = 2", &[Check::DIFFERENCE])]
+#[case::key("UPDATE CUSTOMERS_ICEBERG SET CUSTOMER_ID = 9 WHERE CUSTOMER_ID = 2", &[Check::UNIQUE_KEYS, Check::DIFFERENCE])]
+#[case::doubled("INSERT INTO CUSTOMERS_ICEBERG SELECT * FROM CUSTOMERS_ICEBERG", &[Check::ROW_COUNT, Check::DIFFERENCE])]
+#[case::column("ALTER ICEBERG TABLE CUSTOMERS_ICEBERG ADD COLUMN EXTRA DATE", &[Check::COLUMNS])]
+#[case::tag("ALTER ICEBERG TABLE CUSTOMERS_ICEBERG ALTER COLUMN CREDIT SET TAG SENSITIVITY = 'x'", &[iceberg::check::METADATA])]
+#[case::masked_since("ALTER MASKING POLICY EMAIL_MASK SET BODY -> '***'", &[Check::COLUMNS])]
+#[case::filtered_since("ALTER ROW ACCESS POLICY EU_ONLY SET BODY -> HOME = 'EU'", &[Check::ROW_COUNT])]
 #[tokio::test]
-async fn a_faulty_copy_is_not_promoted(#[case] fault: &str, #[case] failing: &[CheckId]) {
+async fn a_faulty_copy_is_not_promoted(#[case] fault: &str, #[case] failing: &[Check]) {
     let world = World::with_customers().await;
-    world.apply_until(Phase::Copy).await;
+    world.apply_until(iceberg::phase::COPY).await;
     world.sql(fault).await;
     let error = world.resume().await.unwrap_err();
     assert!(matches!(&error, Error::ChecksFailed(ids) if ids == failing), "{error}");
@@ -202,7 +204,8 @@ async fn a_policy_that_the_operator_cannot_see_is_not_left_behind(
     let world = Arc::new(World::with_customers().await);
     world.sql(setup).await;
     let client = tapped(&world, world.sandbox.session(), &Arc::new(OwnerAlone)).await.client;
-    let preview = crate::controller::preview(&client, None, &world.plan).await.unwrap();
+    let preview =
+        crate::controller::preview(&crate::kinds::all(), &client, None, &world.plan).await.unwrap();
     let notes = preview.preconditions;
     assert_eq!(notes.iter().any(|note| note.text.contains("cannot see")), is_hidden, "{notes:?}");
 }
@@ -216,7 +219,7 @@ async fn a_mask_that_comes_with_a_tag_is_judged_and_carried() {
     assert!(sights[0][0].contains("***"));
     world.apply().await.unwrap();
     assert_eq!(world.sights().await, sights);
-    assert_eq!(world.check(CheckId::Metadata).await.status, Status::Passed);
+    assert_eq!(world.check(iceberg::check::METADATA).await.status, Status::Passed);
 }
 
 #[tokio::test]

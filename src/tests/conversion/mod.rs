@@ -12,7 +12,7 @@ use tokio::sync::OnceCell;
 
 use super::estates::{self, Estate};
 use super::world::{World, lines};
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::rehearse::Snapshot;
 
 const ROWS: &str = "SELECT CUSTOMER_ID, REGION, EMAIL, CREDIT FROM SHOP.SALES.CUSTOMERS ORDER BY 1";
@@ -90,5 +90,8 @@ impl World {
 #[track_caller]
 fn assert_refused(result: Result<()>, saying: &str) {
     let error = result.expect_err("it went ahead");
-    assert!(matches!(&error, Error::Refused(why) if why.contains(saying)), "{error}");
+    assert!(
+        matches!(&error, Error::Refused(_) | Error::Gate(_) if error.to_string().contains(saying)),
+        "{error}"
+    );
 }

@@ -3,7 +3,8 @@
 use rstest::rstest;
 
 use super::assert_refused;
-use crate::engine::{Error, Phase};
+use crate::error::Error;
+use crate::kinds::iceberg;
 use crate::tests::world::World;
 
 const VACATE: &str = "ALTER TABLE CUSTOMERS RENAME TO CUSTOMERS_NATIVE";
@@ -105,7 +106,7 @@ async fn a_half_done_swap_is_finished_and_loses_no_file(
 ) {
     let mut world = World::with_customers().await;
     world.amend_plan(&format!("eventual: {}", mode.0));
-    world.apply_until(Phase::Copy).await;
+    world.apply_until(iceberg::phase::COPY).await;
     world.stage_customer(10);
     world.sql(VACATE).await;
     // No pipe queues a file while its table is missing.
@@ -128,7 +129,7 @@ async fn a_half_done_swap_is_finished_and_loses_no_file(
 #[tokio::test]
 async fn a_conversion_under_another_ledger_is_left_alone_until_it_is_given_up() {
     let world = World::with_customers().await;
-    world.apply_until(Phase::Copy).await;
+    world.apply_until(iceberg::phase::COPY).await;
     lose_the_ledger(&world);
     let error = world.apply().await.unwrap_err();
     let text = error.to_string();

@@ -7,7 +7,9 @@ use async_trait::async_trait;
 use rstest::rstest;
 
 use super::assert_refused;
-use crate::engine::{CheckId, Error, Phase};
+use crate::error::Error;
+use crate::journal::Phase;
+use crate::kinds::iceberg;
 use crate::sandbox::Session;
 use crate::tests::promises;
 use crate::tests::tap::{Reply, Tap, tapped};
@@ -117,7 +119,7 @@ async fn a_promoted_table_that_someone_dropped_is_no_clean_rollback() {
     world.sql("DROP ICEBERG TABLE CUSTOMERS").await;
     assert!(matches!(world.rollback().await, Err(Error::ChecksFailed(_))));
     assert_eq!(world.three_names().await, "n--");
-    world.waive(CheckId::Reconciliation).await.unwrap();
+    world.waive(iceberg::check::RECONCILIATION).await.unwrap();
     world.resume().await.unwrap();
 }
 

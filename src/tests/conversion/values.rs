@@ -3,7 +3,7 @@
 use rstest::rstest;
 
 use super::assert_refused;
-use crate::engine::{CheckId, Status};
+use crate::journal::{Check, Status};
 use crate::tests::world::World;
 
 const TABLE: &str = r#""All ""types""; --""#;
@@ -93,10 +93,10 @@ async fn a_loss_that_arrives_after_the_profile_fails_validation() {
     let mut world = World::with_customers().await;
     world.sql("UPDATE CUSTOMERS SET CREATED_AT = NULL").await;
     world.amend_plan("accept_loss: []");
-    world.apply_until(crate::engine::Phase::Baseline).await;
+    world.apply_until(crate::journal::Phase::Baseline).await;
     world.sql("UPDATE CUSTOMERS SET CREATED_AT = '2026-01-01 00:00:00 +02:00'::TIMESTAMP_TZ").await;
     world.resume().await.unwrap_err();
-    let detail = world.check(CheckId::Difference).await.detail;
+    let detail = world.check(Check::DIFFERENCE).await.detail;
     assert!(
         detail.contains("lose a zone offset, which `accept_loss` does not list: 3"),
         "{detail}"
@@ -143,7 +143,7 @@ async fn these_tables_convert(#[case] table: &str, #[case] difference: Status) {
     let before = world.lines("SELECT * FROM T ORDER BY 1").await;
     world.apply().await.unwrap();
     assert_eq!(world.lines("SELECT * FROM T ORDER BY 1").await, before);
-    assert_eq!(world.check(CheckId::Difference).await.status, difference);
+    assert_eq!(world.check(Check::DIFFERENCE).await.status, difference);
 }
 
 #[rstest]

@@ -3,7 +3,9 @@
 use rstest::rstest;
 
 use crate::controller::Controller;
-use crate::engine::{CheckId, Error, Phase};
+use crate::error::{Error, Gate};
+use crate::journal::{Check, Phase};
+use crate::kinds::iceberg;
 use crate::tests::world::{World, yes};
 
 const NEW_CUSTOMER: &str = "INSERT INTO CUSTOMERS (REGION, CUSTOMER_ID) VALUES ('EU', 10)";
@@ -27,7 +29,7 @@ async fn a_file_that_the_dropped_copy_loaded_is_not_loaded_by_the_next_conversio
     let world = World::converted().await;
     world.stage_customer(10);
     world.rollback().await.unwrap();
-    world.apply_until(Phase::Copy).await;
+    world.apply_until(iceberg::phase::COPY).await;
     world.pass_minutes(minutes).await;
     world.resume().await.unwrap();
     assert_eq!(times_stored(&world, 10).await, "1");
@@ -57,7 +59,7 @@ async fn a_write_to_the_native_table_is_overwritten_only_under_waivers() {
     let world = World::converted().await;
     world.sql("DELETE FROM CUSTOMERS WHERE CUSTOMER_ID = 1; DELETE FROM CUSTOMERS_NATIVE WHERE CUSTOMER_ID = 2").await;
     let Err(Error::ChecksFailed(checks)) = world.rollback().await else { panic!("it went ahead") };
-    assert_eq!(checks, [CheckId::Companion, CheckId::Reconciliation]);
+    assert_eq!(checks, [iceberg::check::COMPANION, iceberg::check::RECONCILIATION]);
     assert_eq!((world.state().await, world.writers_run().await), (Some(Phase::Observe), [true; 2]));
     for check in checks {
         world.waive(check).await.unwrap();
@@ -84,7 +86,7 @@ async fn waivers_finish_a_conversion_whose_native_table_is_gone() {
     world.sql(&format!("{NEW_CUSTOMER}; DROP TABLE CUSTOMERS_NATIVE")).await;
     world.pass_days(8).await;
     assert!(world.rollback().await.is_err());
-    for check in [CheckId::Drift, CheckId::Companion, CheckId::Reconciliation] {
+    for check in [Check::DRIFT, iceberg::check::COMPANION, iceberg::check::RECONCILIATION] {
         let result = world.sign_off().await;
         assert!(
             matches!(&result, Err(Error::ChecksFailed(it)) if it.contains(&check)),
@@ -108,7 +110,7 @@ async fn an_older_ledger_is_refused_and_when_overruled_still_carries_every_write
     assert!(matches!(old.rollback(table, None, &yes).await, Err(Error::OutOfDate { .. })));
 
     old.give_up_the_newer_ledger(table).await.unwrap();
-    assert!(matches!(old.resume(table).await, Err(Error::Refused(_))));
+    assert!(matches!(old.resume(table).await, Err(Error::Gate(Gate::BehindTheLostLedger(_)))));
     old.rollback(table, None, &yes).await.unwrap();
     assert_eq!((world.three_names().await.as_str(), world.sights().await), ("n--", sights));
 }

@@ -6,7 +6,9 @@ use rstest::rstest;
 
 use super::assert_refused;
 use crate::controller::ApplyOptions;
-use crate::engine::{CheckId, Error, Phase, failed};
+use crate::error::Error;
+use crate::journal::{Check, Phase, failed};
+use crate::kinds::iceberg;
 use crate::tests::tap::Meddle;
 use crate::tests::world::{World, yes};
 
@@ -24,7 +26,7 @@ async fn writers_stop_for_the_copy_and_lose_no_file(#[case] mode: &str, #[case] 
     let mut world = World::with_customers().await;
     world.amend_plan(&format!("eventual: {mode}"));
     world.stage_customer(10);
-    world.apply_until(Phase::Copy).await;
+    world.apply_until(iceberg::phase::COPY).await;
     assert_eq!(world.writers_run().await, [false; 2]);
     world.stage_customer(11);
     world.resume().await.unwrap();
@@ -33,7 +35,7 @@ async fn writers_stop_for_the_copy_and_lose_no_file(#[case] mode: &str, #[case] 
     assert_eq!(ids(&world).await, ["1", "2", "3", "10", "11"]);
     let word = "their word that whatever else writes to the table, as ROLE FINANCE, ROLE LOADER, is stopped";
     assert!(world.entries().await.iter().any(|entry| entry.record.summary.contains(word)));
-    assert!(world.observe().await.healthy);
+    assert!(world.observe().await.sample.healthy);
 }
 
 #[tokio::test]
@@ -69,7 +71,7 @@ async fn a_stale_copy_is_never_left_under_the_name(
     assert_eq!(ids(&world).await, ["1", "2", "3", "77"]);
 
     if let Err(Error::ChecksFailed(_)) = result {
-        world.waive(CheckId::Difference).await.unwrap();
+        world.waive(Check::DIFFERENCE).await.unwrap();
         assert_refused(world.resume().await, "the copy is stale");
     }
     world.resume().await.unwrap();
@@ -114,21 +116,21 @@ async fn sign_off_needs_a_write_and_a_reconciliation_and_only_retire_drops_the_n
         other => panic!("{other:?}"),
     };
     world.pass_days(7).await;
-    assert_eq!(failing(world.sign_off().await), [CheckId::Written]);
-    assert!(world.observe().await.healthy);
+    assert_eq!(failing(world.sign_off().await), [iceberg::check::WRITTEN]);
+    assert!(world.observe().await.sample.healthy);
     world.sql("DELETE FROM CUSTOMERS WHERE CUSTOMER_ID = 3").await;
-    assert_eq!(failing(world.sign_off().await), [CheckId::Reconciliation]);
-    world.waive(CheckId::Reconciliation).await.unwrap();
+    assert_eq!(failing(world.sign_off().await), [iceberg::check::RECONCILIATION]);
+    world.waive(iceberg::check::RECONCILIATION).await.unwrap();
     world.sign_off().await.unwrap();
     assert_eq!(world.three_names().await, "in-");
 
     world.sql("DELETE FROM CUSTOMERS").await;
-    assert_eq!(failing(world.retire().await), [CheckId::Reconciliation]);
-    world.waive(CheckId::Reconciliation).await.unwrap();
+    assert_eq!(failing(world.retire().await), [iceberg::check::RECONCILIATION]);
+    world.waive(iceberg::check::RECONCILIATION).await.unwrap();
     world.sql("UPDATE CUSTOMERS_NATIVE SET CREDIT = 0").await;
-    assert_eq!(failed(&world.observe().await.sample.checks), [CheckId::Companion]);
-    assert_eq!(failing(world.retire().await), [CheckId::Companion]);
-    world.waive(CheckId::Companion).await.unwrap();
+    assert_eq!(failed(&world.observe().await.sample.checks), [iceberg::check::COMPANION]);
+    assert_eq!(failing(world.retire().await), [iceberg::check::COMPANION]);
+    world.waive(iceberg::check::COMPANION).await.unwrap();
     world.retire().await.unwrap();
     assert_eq!(world.three_names().await, "i--");
 }
@@ -138,6 +140,6 @@ async fn a_table_that_nobody_writes_is_signed_off_by_a_waiver() {
     let world = World::converted().await;
     world.pass_days(7).await;
     world.observe().await;
-    world.waive(CheckId::Written).await.unwrap();
+    world.waive(iceberg::check::WRITTEN).await.unwrap();
     world.sign_off().await.unwrap();
 }

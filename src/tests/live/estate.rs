@@ -8,10 +8,12 @@ use regex::{Captures, Regex};
 use super::account::estate_script;
 use super::scratch::{Scratch, in_scratch};
 use crate::catalog::{self, Kind, Scope};
+use crate::contract::PlanFile;
 use crate::controller::{ApplyOptions, Controller};
-use crate::engine::{Monitor, Phase, Progress, StopFlag};
+use crate::engine::{Monitor, Progress, StopFlag};
+use crate::journal::Phase;
+use crate::kinds;
 use crate::ledger::Ledger;
-use crate::plan::PlanFile;
 use crate::tests::estates;
 use crate::tests::world::{HEADER, files_in, lines, yes};
 use crate::warehouse::{ObjectName, list, literal};
@@ -95,7 +97,7 @@ fn plan(scratch: &Scratch) -> PlanFile {
         yaml(&account.warehouse),
         list(account.readers.iter().map(|reader| yaml(reader)))
     );
-    PlanFile::parse("orders.yaml", &estates::amend(&estates::plain().plan, &lines)).unwrap()
+    kinds::all().parse_plan("orders.yaml", &estates::amend(&estates::plain().plan, &lines)).unwrap()
 }
 
 struct Quiet;
@@ -106,6 +108,7 @@ impl Monitor for Quiet {
 
 async fn controller(scratch: &Scratch) -> Controller {
     Controller {
+        kinds: kinds::all(),
         client: scratch.account.connect().await,
         ledger: Ledger::open(&scratch.account.dir.path().join("ledger.db")).await.unwrap(),
         operator: "the live suite".to_owned(),

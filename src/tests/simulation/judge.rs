@@ -10,7 +10,7 @@ use super::operator::Said;
 use super::others::{kind_of, live_table};
 use super::run::Run;
 use super::scenario::{DAY, HOUR, Meddling};
-use crate::engine::Phase;
+use crate::journal::Phase;
 use crate::tests::promises::shown;
 use crate::tests::world::World;
 use crate::warehouse::Rows;
@@ -64,7 +64,7 @@ impl Run {
 
     pub async fn judge_command(&mut self, before: Option<Phase>, said: &Said) -> Verdict {
         let after = self.world.state().await;
-        self.take_note_of(said, before != after && before.is_none_or(|it| it > Phase::Observe));
+        self.take_note_of(said, before != after && before.is_none_or(|it| !it.is_reversible()));
         self.judge_stored_rows().await?;
         let stopped = self.stopped_pipes().await;
         if !stopped.is_empty() && !self.is_ledger_behind {

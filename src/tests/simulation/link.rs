@@ -10,7 +10,8 @@ use tokio::sync::Notify;
 
 use super::estate::TABLE;
 use super::scenario::{Fate, Moment};
-use crate::engine::{CheckId, Monitor, Progress, Status, StopFlag};
+use crate::engine::{Monitor, Progress, StopFlag};
+use crate::journal::{Check, Status};
 use crate::sandbox::{Sandbox, Session};
 use crate::tests::promises::PROOF;
 use crate::warehouse::{Effect, ObjectName, Request, Rows, SqlError, Warehouse, WarehouseError};
@@ -36,7 +37,7 @@ pub struct Link {
     pub changes: Mutex<Vec<String>>,
     pub warnings: Mutex<Vec<String>>,
     /// The checks that this command has found passed or waived.
-    proven: Mutex<Vec<CheckId>>,
+    proven: Mutex<Vec<Check>>,
     pub unproven_switch: Mutex<Option<String>>,
 }
 

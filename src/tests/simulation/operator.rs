@@ -15,7 +15,8 @@ use crate::cli::globals::Globals;
 use crate::cli::observe::observe;
 use crate::cli::report::{Ending, Report};
 use crate::controller::{ApplyOptions, Controller};
-use crate::engine::{Error, Phase, Result, failed};
+use crate::error::{Error, Result};
+use crate::journal::{Phase, failed};
 use crate::tests::world::{World, globals, yes};
 
 const MOST_COMMANDS: usize = 30;
@@ -52,7 +53,8 @@ async fn execute(world: &World, controller: &Controller, line: &str) -> Result<E
     }
     let result = match words[0] {
         "apply" => {
-            let until = value("--until").map(|phase| phase.parse().unwrap());
+            let until =
+                value("--until").map(|phase| world.plan.kind.rules.route.phase(phase).unwrap());
             let options = ApplyOptions { until, again: true, ..Default::default() };
             let result = controller.apply(&world.plan, options, &yes).await;
             return Ok(Ending { plan: Some("PLAN".to_owned()), ..result.into() });
@@ -71,7 +73,7 @@ async fn execute(world: &World, controller: &Controller, line: &str) -> Result<E
             some => Err(Error::ChecksFailed(some)),
         },
         "waive" => {
-            let check = clap::ValueEnum::from_str(value("--check").unwrap(), false).unwrap();
+            let check = world.plan.kind.rules.check(value("--check").unwrap()).unwrap();
             controller.waive(table, check, "a simulation", "none").await.map(drop)
         }
         other => panic!("the operator does not know `{other}`"),

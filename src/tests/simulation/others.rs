@@ -4,7 +4,7 @@ use super::estate::{STREAM, TABLE};
 use super::model::{OWN_ITEMS, Times};
 use super::run::Run;
 use super::scenario::Meddling;
-use crate::engine::Phase;
+use crate::journal::Phase;
 use crate::tests::world::World;
 
 /// What has a name in the schema, as `ALTER` calls it.

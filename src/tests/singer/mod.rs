@@ -13,7 +13,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::engine::{Error, Result};
+use crate::error::{Error, Result};
 use crate::sandbox::{Sandbox, Session};
 use crate::singer::{Config, Target};
 use crate::warehouse::{Client, Request, Rows, Warehouse, WarehouseError};
@@ -136,10 +136,16 @@ fn state(at: u32) -> String {
 
 #[track_caller]
 fn assert_refused(result: Result<()>, words: &str) {
-    assert!(matches!(&result, Err(Error::Refused(cause)) if cause.contains(words)), "{result:?}");
+    assert!(
+        matches!(&result, Err(Error::Refused(cause)) if cause.to_string().contains(words)),
+        "{result:?}"
+    );
 }
 
 #[track_caller]
 fn assert_bad_usage(result: Result<()>, words: &str) {
-    assert!(matches!(&result, Err(Error::Usage(cause)) if cause.contains(words)), "{result:?}");
+    assert!(
+        matches!(&result, Err(Error::Usage(cause)) if cause.to_string().contains(words)),
+        "{result:?}"
+    );
 }

@@ -10,7 +10,8 @@ use rstest::rstest;
 use super::Served;
 use super::proxy::{Action, Seen};
 use crate::controller::ApplyOptions;
-use crate::engine::{Error, Phase, Result};
+use crate::error::{Error, Result};
+use crate::kinds::dedup;
 use crate::ledger::Event;
 use crate::sandbox::Tuning;
 use crate::tests::world::{World, yes};
@@ -98,7 +99,7 @@ async fn killed_during_the_build(build_takes: Duration) -> Served {
         ..Tuning::default()
     };
     let served = Served::start(World::on_v1().await, tuning, |_: &mut Seen| Action::Pass).await;
-    served.world.apply_until(Phase::Raw).await;
+    served.world.apply_until(dedup::phase::RAW).await;
     let controller = served.controller().await;
     tokio::select! {
         result = controller.resume(served.world.table()) => panic!("it ended first: {result:?}"),

@@ -4,10 +4,10 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::compute::filter;
 use arrow::datatypes::DataType;
 
-use crate::engine::Result;
+use crate::error::Result;
 use crate::insert::files::cell::Cell;
 use crate::insert::files::varint;
-use crate::insert::rows::time::MICROS_PER_SECOND;
+use crate::iso_time::MICROS_PER_SECOND;
 
 /// 2015-01-01, in seconds since 1970.
 const EPOCH: i64 = 1_420_070_400;

@@ -14,8 +14,9 @@ use iceberg::spec::Schema;
 
 use self::column::Column;
 use self::message::Message;
-use super::{Codec, Encoder};
-use crate::engine::Result;
+use super::encoder::Encoder;
+use super::format::Codec;
+use crate::error::Result;
 
 const MAGIC: &[u8] = b"ORC";
 const CHUNK_BYTES: usize = 256 << 10;

@@ -4,7 +4,7 @@
 use iceberg::spec::{NestedField, PrimitiveType, Schema, Type};
 
 use super::message::Message;
-use crate::insert::schema::children;
+use crate::insert::fields::children;
 
 /// The fields of ORC's `Type` message.
 mod field {

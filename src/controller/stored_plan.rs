@@ -1,0 +1,47 @@
+//! The plan that a migration started with, and what that means for a plan that is given now.
+
+use crate::contract::{Kinds, PlanFile};
+use crate::engine::Replay;
+use crate::error::{Error, Result};
+use crate::journal::Phase;
+
+pub struct StoredPlan<'a> {
+    pub file: PlanFile,
+    replay: &'a Replay,
+}
+
+impl<'a> StoredPlan<'a> {
+    pub fn read(kinds: &Kinds, replay: &'a Replay) -> Result<Self> {
+        let basis = replay.basis()?;
+        let origin = format!("{} (as stored in the ledger)", basis.plan_file);
+        Ok(Self { file: kinds.parse_plan(&origin, &basis.plan)?, replay })
+    }
+
+    /// Whether its migration leaves the table free to be migrated under `given`. A copy grows
+    /// stale, so a plan that only copies may be applied `again` for a fresh one.
+    pub fn makes_way_for(&self, given: &PlanFile, again: bool) -> bool {
+        let differs = !self.file.means_the_same_as(given);
+        match self.replay.phase() {
+            _ if self.replay.is_unbegun() => differs,
+            Phase::RolledBack => true,
+            Phase::Observe | Phase::Retired if self.file.plan.only_copies() => again || differs,
+            Phase::Retired => differs,
+            _ => false,
+        }
+    }
+
+    /// Fails if `given` differs from this plan. A migration run half under each would match
+    /// neither.
+    pub fn require_the_same(&self, given: &PlanFile) -> Result<()> {
+        let Some(difference) = given.difference_from(&self.file) else { return Ok(()) };
+        let cause = format!(
+            "{} has been edited since its migration started:\n{}\n`resume` and `rollback` use the \
+             stored plan",
+            given.origin,
+            difference.trim_end()
+        );
+        Err(Error::usage(cause).with_hint(
+            "To use the edited one, roll back or retire, and then apply it with --again",
+        ))
+    }
+}

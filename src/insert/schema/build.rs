@@ -1,0 +1,58 @@
+//! Puts a new table's schema together, and refuses one that readers could not use.
+
+use std::collections::HashMap;
+
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+
+use crate::error::{Error, Result};
+use crate::insert::fields::walk;
+
+/// Nested fields count too.
+const MAX_FIELDS: usize = 1_000;
+
+/// Makes fields, each with an id of its own. A catalog numbers them afresh.
+#[derive(Default)]
+pub struct Numbering(i32);
+
+impl Numbering {
+    pub fn field(&mut self, name: &str, kind: Type, is_required: bool) -> NestedFieldRef {
+        self.0 += 1;
+        NestedField::new(self.0, name, kind, is_required).into()
+    }
+
+    pub fn list(&mut self, item: Type) -> Type {
+        ListType::new(self.field("element", item, false)).into()
+    }
+
+    pub fn map(&mut self, key: Type, value: Type) -> Type {
+        MapType::new(self.field("key", key, true), self.field("value", value, false)).into()
+    }
+}
+
+/// `remedy` ends each refusal, and tells the user where to mend the columns.
+pub fn build(columns: Vec<NestedFieldRef>, remedy: &str) -> Result<Schema> {
+    let refuse = |cause: &str| Error::usage(format!("cannot make the table: {cause}; {remedy}"));
+    let mut fields = 0;
+    walk(&columns, 1, &mut |siblings, _| {
+        fields += siblings.len();
+        let mut seen = HashMap::new();
+        for NestedField { name, .. } in siblings.iter().map(AsRef::as_ref) {
+            // Trino and Spark cannot read a table that has such twins.
+            if let Some(twin) = seen.insert(name.to_lowercase(), name) {
+                return Err(refuse(&format!("`{twin}` and `{name}` are one name but for case")));
+            } else if name.is_empty() {
+                return Err(refuse("a column has an empty name"));
+            }
+        }
+        match fields {
+            0 => Err(refuse("it would have no column")),
+            1..=MAX_FIELDS => Ok(()),
+            _ => Err(refuse(&format!("it would be over the limit of {MAX_FIELDS} fields"))),
+        }
+    })?;
+    Schema::builder().with_fields(columns).build().map_err(|error| refuse(error.message()))
+}
+
+pub fn struct_of(fields: Vec<NestedFieldRef>) -> Type {
+    StructType::new(fields).into()
+}

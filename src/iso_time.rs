@@ -1,0 +1,144 @@
+//! Dates and times in ISO 8601.
+//!
+//! [`date`], [`time`], [`timestamp`] and [`instant`] each take one kind of value, with every field
+//! at its full width, and only if microseconds hold it. They allocate nothing, as a load calls them
+//! for every cell. [`lenient`] takes a date or a timestamp as loosely as Singer taps write them.
+
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Timelike};
+
+pub const MICROS_PER_SECOND: i64 = 1_000_000;
+pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+
+/// `2027-01-09`, as days since 1970.
+pub fn date(text: &str) -> Option<i32> {
+    let [year @ .., b'-', m1, m2, b'-', d1, d2] = text.as_bytes().try_into().unwrap_or([0; 10])
+    else {
+        return None;
+    };
+    let date =
+        NaiveDate::from_ymd_opt(digits(&year)? as i32, digits(&[m1, m2])?, digits(&[d1, d2])?);
+    Some(date?.to_epoch_days())
+}
+
+/// `22:00`, `22:00:00` or `22:00:00.5`, as microseconds since midnight.
+pub fn time(text: &str) -> Option<i64> {
+    let (hour, minute, second, fraction) = match *text.as_bytes() {
+        [h1, h2, b':', m1, m2] => ([h1, h2], [m1, m2], *b"00", &[][..]),
+        [h1, h2, b':', m1, m2, b':', s1, s2] => ([h1, h2], [m1, m2], [s1, s2], &[][..]),
+        [h1, h2, b':', m1, m2, b':', s1, s2, b'.', ref fraction @ ..] => {
+            ([h1, h2], [m1, m2], [s1, s2], fraction)
+        }
+        _ => return None,
+    };
+    let clock = NaiveTime::from_hms_opt(digits(&hour)?, digits(&minute)?, digits(&second)?)?;
+    let (kept, finer) = fraction.split_at(fraction.len().min(6));
+    let micros = digits(kept)? * 10_u32.pow(6 - kept.len() as u32);
+    let total =
+        i64::from(clock.num_seconds_from_midnight()) * MICROS_PER_SECOND + i64::from(micros);
+    finer.iter().all(|digit| *digit == b'0').then_some(total)
+}
+
+/// A date and a time with no offset, as microseconds since 1970.
+pub fn timestamp(text: &str) -> Option<i64> {
+    let (day, rest) = text.split_at_checked(10)?;
+    Some(i64::from(date(day)?) * MICROS_PER_DAY + time(rest.strip_prefix(['T', 't', ' '])?)?)
+}
+
+/// A timestamp with `Z`, `+01`, `+0100` or `+01:00`, as microseconds since 1970 in UTC.
+pub fn instant(text: &str) -> Option<i64> {
+    if let Some(utc) = text.strip_suffix(['Z', 'z']) {
+        return timestamp(utc);
+    }
+    let (local, offset) = text.split_at(text.rfind(['+', '-'])?);
+    let (sign, hours, minutes) = match *offset.as_bytes() {
+        [sign, h1, h2] => (sign, [h1, h2], *b"00"),
+        [sign, h1, h2, m1, m2] | [sign, h1, h2, b':', m1, m2] => (sign, [h1, h2], [m1, m2]),
+        _ => return None,
+    };
+    let offset = NaiveTime::from_hms_opt(digits(&hours)?, digits(&minutes)?, 0)?;
+    let ahead = i64::from(offset.num_seconds_from_midnight()) * MICROS_PER_SECOND;
+    Some(timestamp(local.trim_end_matches(' '))? + if sign == b'+' { -ahead } else { ahead })
+}
+
+/// A date, or a timestamp with seconds, in the years 1 to 9999. With no offset it is in UTC.
+///
+/// Digits finer than nanoseconds are dropped, which [`fraction_digits`] shows. A leap second is
+/// refused, as Snowflake has none.
+pub fn lenient(text: &str) -> Option<DateTime<FixedOffset>> {
+    let midnight =
+        || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().into());
+    let at: DateTime<FixedOffset> =
+        text.parse().or_else(|_| format!("{text}Z").parse()).ok().or_else(midnight)?;
+    // chrono would read 01-02-03 as a day in the year 1.
+    let has_full_year = text.find('-') == Some(4);
+    let is_in_range = (1..=9999).contains(&at.naive_utc().year());
+    (has_full_year && is_in_range && at.nanosecond() < 1_000_000_000).then_some(at)
+}
+
+/// How many digits of a second `text` has, leaving out the zeros at their end.
+pub fn fraction_digits(text: &str) -> usize {
+    let fraction = text.split_once('.').map_or("", |(_, rest)| rest);
+    let fraction = fraction.split(|c: char| !c.is_ascii_digit()).next().unwrap_or_default();
+    fraction.trim_end_matches('0').len()
+}
+
+fn digits(text: &[u8]) -> Option<u32> {
+    text.iter().try_fold(0, |sum, byte| Some(sum * 10 + char::from(*byte).to_digit(10)?))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    const HOUR: i64 = 3_600 * MICROS_PER_SECOND;
+
+    #[rstest]
+    #[case("1970-01-02", Some(1))]
+    #[case("1969-12-31", Some(-1))]
+    #[case("1970-1-2", None)]
+    #[case("1970-02-30", None)]
+    fn a_date_is_days(#[case] text: &str, #[case] days: Option<i32>) {
+        assert_eq!(date(text), days);
+    }
+
+    #[rstest]
+    #[case("01:00", Some(HOUR))]
+    #[case("00:00:00.5", Some(500_000))]
+    #[case("00:00:00.000001000", Some(1))]
+    #[case("00:00:00.0000001", None)]
+    #[case("23:59:60", None)]
+    fn a_time_is_whole_microseconds(#[case] text: &str, #[case] micros: Option<i64>) {
+        assert_eq!(time(text), micros);
+    }
+
+    #[rstest]
+    #[case("1970-01-01T01:00:00Z", None, Some(HOUR), Some(HOUR))]
+    #[case("1970-01-01 01:00:00 -01:00", None, Some(2 * HOUR), Some(2 * HOUR))]
+    #[case("1970-01-01T01:00:00", Some(HOUR), None, Some(HOUR))]
+    #[case("1970-01-01T01:00", Some(HOUR), None, None)]
+    #[case("1970-01-01T01:00+01", None, Some(0), None)]
+    #[case("1970-1-1 1:00:00 UTC", None, None, Some(HOUR))]
+    #[case("1970-01-01", None, None, Some(0))]
+    #[case("70-01-01", None, None, None)]
+    #[case("1970-01-01T23:59:60Z", None, None, None)]
+    fn each_reader_takes_its_own_spellings(
+        #[case] text: &str,
+        #[case] as_timestamp: Option<i64>,
+        #[case] as_instant: Option<i64>,
+        #[case] leniently: Option<i64>,
+    ) {
+        assert_eq!(timestamp(text), as_timestamp);
+        assert_eq!(instant(text), as_instant);
+        assert_eq!(lenient(text).map(|at| at.timestamp_micros()), leniently);
+    }
+
+    #[rstest]
+    #[case("22:00:00", 0)]
+    #[case("22:00:00.120+01:00", 2)]
+    #[case("22:00:00.0000000001Z", 10)]
+    fn a_fraction_is_counted_as_written(#[case] text: &str, #[case] count: usize) {
+        assert_eq!(fraction_digits(text), count);
+    }
+}

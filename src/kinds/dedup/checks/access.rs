@@ -1,0 +1,96 @@
+//! Whether readers can read the view, and nothing behind it.
+
+use serde_json::json;
+
+use crate::catalog::{self, Grantee, Kind, Scope};
+use crate::engine::Context;
+use crate::error::Result;
+use crate::journal::{Check, Finding, named};
+use crate::kinds::dedup::{Migration, check, phase};
+use crate::steps::{ReadAttempt, captured_readers, check_readers, or_nobody, try_reading};
+use crate::warehouse::list;
+
+impl Migration {
+    pub async fn readers(&self, cx: Context<'_>) -> Result<Finding> {
+        let (shape, name) = (&self.baseline.shape, &self.names.table);
+        let owed = captured_readers(cx.replay)?.unwrap_or_else(|| shape.reader_grants());
+        check_readers(cx.client, Kind::View, name, &owed, &shape.readers).await
+    }
+
+    pub async fn internals_denied(&self, cx: Context<'_>) -> Result<Finding> {
+        const ID: Check = check::INTERNALS_DENIED;
+        if !cx.replay.is_past(phase::VIEW) {
+            return Ok(Finding::not_applicable(
+                ID,
+                "readers keep the raw table until the view is in place",
+            ));
+        }
+        // "Does not exist or not authorized" proves a denial only for what the owner can see.
+        let names = self.names.internal();
+        let mut internals = catalog::objects(cx.client, Scope::Family(&self.names.table)).await?;
+        internals.retain(|object| names.contains(&object.name));
+        let internal_names: Vec<_> = internals.iter().map(|object| &object.name).collect();
+
+        let readers = &self.baseline.shape.readers;
+        let examined = format!(
+            "the grants on {}; tried as {}",
+            list(internal_names.iter().map(|name| &name.name)),
+            or_nobody(readers)
+        );
+        let mut finding =
+            Finding::new(ID, examined, json!({ "objects": internal_names, "roles": readers }))
+                .fault_if(
+                    internals.is_empty(),
+                    named!("no_internals", "the owner sees none of the internal objects"),
+                );
+        for object in &internals {
+            let grants = catalog::grants_on(
+                cx.client,
+                &format!("{} {}", object.kind, object.name),
+                &object.name.database,
+            )
+            .await?;
+            let owner = Grantee::Role(self.plan.owner.clone());
+            for grantee in grants.holders("SELECT").filter(|grantee| **grantee != owner) {
+                finding = finding.fault_if(
+                    true,
+                    named!("holds_select", "{} holds SELECT on {}", grantee, object.name.name),
+                );
+            }
+        }
+        for policy in catalog::policies(cx.client, Kind::Table, &self.names.raw).await? {
+            let raw = &self.names.raw.name;
+            let fault = named!(
+                "policy_bypassed",
+                "{} has the {}, and the dynamic table gets round it for every reader",
+                raw,
+                policy
+            );
+            finding = finding.fault_if(true, fault);
+        }
+        for role in readers {
+            match try_reading(cx.client, role, &internal_names).await? {
+                ReadAttempt::Impossible(why) => {
+                    finding = finding.fault_if(
+                        true,
+                        named!("reader_untested", "{} could not be tested: {}", role, why),
+                    )
+                }
+                ReadAttempt::Ran { inherits_owner: true, .. } if self.plan.readers.is_none() => {
+                    finding.detail +=
+                        &format!("; {role} inherits the owner, so nothing can be kept from it");
+                }
+                ReadAttempt::Ran { refusals, .. } => {
+                    for (name, refusal) in internal_names.iter().zip(refusals) {
+                        let denied = refusal.is_some_and(|refusal| refusal.denied);
+                        finding = finding.fault_if(
+                            !denied,
+                            named!("not_denied", "{} is not denied {}", role, name.name),
+                        );
+                    }
+                }
+            }
+        }
+        Ok(finding)
+    }
+}

@@ -1,0 +1,229 @@
+//! The checks that decide whether the new mechanism may be shown to readers, and may stay.
+
+mod access;
+mod before;
+mod health;
+mod legacy;
+mod oracle;
+mod order;
+mod rows;
+mod verdicts;
+
+use async_trait::async_trait;
+use serde_json::{Value, json};
+
+pub use before::CheckThePlan;
+pub use order::{WarnOfTheOrder, check_order, leading_term};
+
+use super::steps::name::ViewSource;
+use super::steps::refresh;
+use super::{Dedup, KIND, Migration, check, phase};
+use crate::engine::{Context, Probe, Replay, Step};
+use crate::error::Result;
+use crate::files::check_pipes;
+use crate::journal::{Check, Finding, Status, StepName, Waiver, named};
+use crate::warehouse::{Client, ObjectName, Rows, instant, tally};
+
+/// How many times a check on moving data is tried.
+const ATTEMPTS: usize = 3;
+
+/// The checks of the rows, in running order. `difference` is first because its result saves the
+/// next ones a scan.
+const OF_THE_ROWS: [Check; 7] = [
+    Check::DIFFERENCE,
+    Check::ROW_COUNT,
+    Check::UNIQUE_KEYS,
+    Check::COLUMNS,
+    check::ORACLE,
+    check::LEGACY,
+    check::REFRESH,
+];
+
+/// The checks that need the view under the table's name. `read_cost` is last because it moves the
+/// session off the build warehouse.
+const OF_THE_NAME: [Check; 4] =
+    [Check::READERS, check::INTERNALS_DENIED, Check::PIPE, Check::READ_COST];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Occasion {
+    BeforeTheSwitch,
+    AfterTheSwitch,
+    OnDemand,
+    SignOff,
+}
+
+/// Runs the checks that are due, even after one fails, so that the operator sees all at once.
+pub struct Checks(pub Dedup, pub Occasion);
+
+impl Checks {
+    fn due(&self, replay: &Replay) -> Vec<Check> {
+        let all = [&OF_THE_ROWS[..], &OF_THE_NAME].concat();
+        let is_due = |id: &Check| match *id {
+            check::ORACLE if self.0.has_settled_the_oracle(replay) => false,
+            _ => !replay.has_just_checked(*id, phase::VIEW),
+        };
+        match self.1 {
+            Occasion::BeforeTheSwitch => OF_THE_ROWS.into_iter().filter(is_due).collect(),
+            Occasion::AfterTheSwitch => all.into_iter().filter(is_due).collect(),
+            Occasion::OnDemand => all,
+            Occasion::SignOff => vec![Check::DIFFERENCE, Check::ROW_COUNT],
+        }
+    }
+}
+
+#[async_trait]
+impl Step for Checks {
+    fn name(&self) -> StepName {
+        match self.1 {
+            Occasion::BeforeTheSwitch => named!("check", "check {}", self.0.names.unchecked.name),
+            Occasion::AfterTheSwitch | Occasion::OnDemand => named!("run_checks", "run the checks"),
+            Occasion::SignOff => named!("compare_with_raw", "compare the view with the raw table"),
+        }
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let plan = &self.0.plan;
+        cx.client.use_warehouse(plan.build_warehouse()).await?;
+        let findings = self.0.run_checks(cx, &self.due(cx.replay)).await?;
+        cx.client.use_warehouse(&plan.warehouse).await?;
+        Ok(Probe::Judge(findings))
+    }
+}
+
+/// What readers see, or will see once they are switched.
+struct View {
+    /// What follows `FROM`.
+    rows: String,
+    /// The object that has its columns and comments.
+    name: ObjectName,
+}
+
+/// The two sides of a comparison, at one instant.
+struct Sides {
+    view: String,
+    /// The raw table as the dynamic table last saw it, since loads go on meanwhile.
+    raw: String,
+    data_timestamp: String,
+}
+
+impl Migration {
+    pub async fn run_checks(&self, cx: Context<'_>, ids: &[Check]) -> Result<Vec<Finding>> {
+        let (view, mut findings) = (self.view(cx).await?, Vec::<Finding>::new());
+        for &id in ids {
+            let difference = findings.iter().find(|found| found.id == Check::DIFFERENCE);
+            findings.push(match cx.replay.waiver(id).and_then(Waiver::skipped_finding) {
+                Some(skipped) => skipped,
+                None => Finding::or_could_not_run(id, self.check(id, cx, &view, difference).await)?,
+            });
+        }
+        KIND.rules.sort(&mut findings);
+        Ok(findings)
+    }
+
+    async fn check(
+        &self,
+        id: Check,
+        cx: Context<'_>,
+        view: &View,
+        difference: Option<&Finding>,
+    ) -> Result<Finding> {
+        match id {
+            Check::ROW_COUNT => match difference.and_then(rows::row_count_from) {
+                Some(finding) => Ok(finding),
+                None => {
+                    self.on_steady_data(cx, view, |sides| self.row_count(cx.client, sides)).await
+                }
+            },
+            Check::UNIQUE_KEYS => self.unique_keys(cx.client, &view.rows).await,
+            Check::COLUMNS => {
+                let values_are_proven =
+                    difference.is_some_and(|found| found.status == Status::Passed);
+                self.columns(cx, &view.name, (!values_are_proven).then_some(&view.rows)).await
+            }
+            Check::DIFFERENCE => {
+                self.on_steady_data(cx, view, |sides| self.difference(cx.client, sides)).await
+            }
+            check::ORACLE => {
+                self.on_steady_data(cx, view, |sides| self.oracle_agrees(cx, sides)).await
+            }
+            check::LEGACY => match &self.plan.dedup.legacy {
+                Some(legacy) => {
+                    self.on_steady_data(cx, view, |sides| {
+                        self.legacy_agrees(cx.client, legacy, sides)
+                    })
+                    .await
+                }
+                None => Ok(Finding::not_applicable(id, "the plan names no legacy table")),
+            },
+            check::REFRESH => self.refresh_health(cx.client).await,
+            Check::READERS => self.readers(cx).await,
+            check::INTERNALS_DENIED => self.internals_denied(cx).await,
+            Check::PIPE => check_pipes(cx, &self.feeds(true)).await,
+            Check::READ_COST if !cx.replay.is_past(phase::VIEW) => {
+                Ok(Finding::not_applicable(id, "the view is not in place yet"))
+            }
+            Check::READ_COST => self.reads().check(cx).await,
+            Check::DRIFT => self.definitions().drift(cx).await,
+            check::FROZEN_HISTORY => self.frozen_history(cx).await,
+            _ => unreachable!("`{id}` is listed to run, and needs an arm here"),
+        }
+    }
+
+    async fn view(&self, cx: Context<'_>) -> Result<View> {
+        let named = |name: &ObjectName| View { rows: name.to_string(), name: name.clone() };
+        Ok(match cx.replay.phase() {
+            phase::VIEW if self.unchecked().exists(cx.client).await? => {
+                named(&self.names.unchecked)
+            }
+            phase::VIEW => View {
+                rows: format!("({})", self.view_query(ViewSource::Winners)),
+                ..named(&self.names.table)
+            },
+            _ => named(&self.names.table),
+        })
+    }
+
+    /// Runs `check`, and tries again if it failed while the data timestamp moved. A refresh that
+    /// lands between reading the timestamp and comparing makes the sides differ falsely.
+    async fn on_steady_data<Check>(
+        &self,
+        cx: Context<'_>,
+        view: &View,
+        check: impl Fn(Sides) -> Check,
+    ) -> Result<Finding>
+    where
+        Check: Future<Output = Result<Finding>>,
+    {
+        let mut attempt = 1;
+        loop {
+            let at = self.data_timestamp(cx.client).await?;
+            let raw = format!("{} AT(TIMESTAMP => {})", self.names.raw, instant(at));
+            let finding =
+                check(Sides { view: view.rows.clone(), raw, data_timestamp: at.to_rfc3339() })
+                    .await?;
+            if finding.status != Status::Failed
+                || attempt == ATTEMPTS
+                || self.data_timestamp(cx.client).await? == at
+            {
+                return Ok(finding);
+            }
+            attempt += 1;
+        }
+    }
+
+    async fn data_timestamp(&self, client: &Client) -> Result<chrono::DateTime<chrono::Utc>> {
+        let table = self.dynamic_table();
+        let at = refresh::read(client, &table).await?.data_timestamp;
+        at.ok_or_else(|| table.mismatch("one that has never refreshed").into())
+    }
+}
+
+/// A query and its one row of counts, for the journal.
+fn evidence(query: &str, rows: &Rows) -> Result<Value> {
+    let row = rows.single()?;
+    let mut evidence = json!({ "query": query, "query_id": rows.query_id });
+    for column in &rows.columns {
+        evidence[column.to_lowercase()] = row.count(column)?.into();
+    }
+    Ok(evidence)
+}

@@ -1,0 +1,163 @@
+//! The mechanisms: what each stores, and how the view gets the winning rows from that.
+
+mod hist_live;
+mod v2;
+mod v3;
+
+use std::fmt;
+
+use super::finished_at::REFRESHED_AT;
+use super::{Dedup, Migration, Shape};
+use crate::catalog::{Column, Kind};
+use crate::engine::{Scan, Steps};
+use crate::steps::Owned;
+use crate::warehouse::{Ident, list, literal};
+
+pub const V2: &dyn Mechanism = &v2::StoredWinners;
+pub const V3: &dyn Mechanism = &v3::StoredLosers;
+pub const HIST_LIVE: &dyn Mechanism = &hist_live::HistLive;
+pub const ALL: [&dyn Mechanism; 3] = [V2, V3, HIST_LIVE];
+
+/// A way to show exactly the winners of the raw table, as its dynamic table last saw that table.
+pub trait Mechanism: Sync {
+    /// As a plan spells it.
+    fn name(&self) -> &'static str;
+
+    fn dynamic_table_suffix(&self) -> &'static str;
+
+    /// None unless it keeps a table of frozen rows beside the dynamic table.
+    fn history_table_suffix(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether the raw table must have `ROW_TIMESTAMP` on.
+    fn needs_commit_times(&self) -> bool;
+
+    /// False if it stores something else, and the view reads the winners from the raw table.
+    fn stores_winners(&self) -> bool;
+
+    /// Why it cannot serve this table's key, if it cannot.
+    fn objection_to_the_key(&self, _: &Shape) -> Option<&'static str> {
+        None
+    }
+
+    /// What `build` does before it makes the dynamic table.
+    fn preparation(&self, _: &Dedup) -> Steps {
+        Steps::new()
+    }
+
+    fn dynamic_table_query(&self, migration: &Migration) -> String;
+
+    /// What the view selects from.
+    fn current_winners(&self, migration: &Migration) -> String;
+
+    /// Each pass over a table that `build` makes.
+    fn build_scans(&self, migration: &Migration) -> Vec<Scan>;
+}
+
+impl PartialEq for dyn Mechanism {
+    fn eq(&self, other: &Self) -> bool {
+        self.name() == other.name()
+    }
+}
+
+impl fmt::Display for dyn Mechanism {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl fmt::Debug for dyn Mechanism {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// The only column that orders rows as their loads committed. Ids and ingest times do not: a load
+/// can commit after another and carry lower ones. It is NULL for rows from before `ROW_TIMESTAMP`.
+pub const COMMIT_TIME: &str = "METADATA$ROW_LAST_COMMIT_TIME";
+
+impl Migration {
+    pub fn mechanism(&self) -> &'static dyn Mechanism {
+        self.plan.dedup.mechanism
+    }
+
+    pub fn dynamic_table(&self) -> Owned {
+        self.owned(Kind::DynamicTable, &self.names.dynamic_table)
+    }
+
+    pub fn history_table(&self) -> Option<Owned> {
+        self.names.history.as_ref().map(|name| self.owned(Kind::Table, name))
+    }
+
+    /// Whether the migration turns `ROW_TIMESTAMP` on, and so a rollback turns it off.
+    pub fn adds_row_timestamps(&self) -> bool {
+        self.mechanism().needs_commit_times() && !self.baseline.shape.row_timestamps
+    }
+
+    pub fn create_dynamic_table(&self) -> String {
+        let seconds = self.plan.dedup.target_lag.as_secs();
+        let lag = if seconds.is_multiple_of(60) {
+            format!("{} minutes", seconds / 60)
+        } else {
+            format!("{seconds} seconds")
+        };
+        let query = self.mechanism().dynamic_table_query(self);
+        let row_timestamps =
+            if self.baseline.shows_refresh_times { "ROW_TIMESTAMP = TRUE\n" } else { "" };
+        format!(
+            "CREATE DYNAMIC TABLE {}\nTARGET_LAG = '{lag}'\nWAREHOUSE = \
+             {}\nREFRESH_MODE = INCREMENTAL\nINITIALIZE = ON_CREATE\n{row_timestamps}COMMENT = \
+             {}\nAS\n{query}",
+            self.names.dynamic_table,
+            self.plan.build_warehouse(),
+            literal(self.stamp.as_str()),
+        )
+    }
+
+    /// The columns to select from stored winners. `refreshed_at` is when the row became readable.
+    fn winners_columns(&self, refreshed_at: &str) -> String {
+        let names = list(self.kept_columns().map(|column| &column.name));
+        match self.baseline.shows_refresh_times {
+            true => format!("{names}, {refreshed_at} AS {REFRESHED_AT}"),
+            false => names,
+        }
+    }
+
+    /// The top-ranked row of each key in `raw`, with its columns under their public names. Only a
+    /// top-level `QUALIFY ROW_NUMBER() = 1` refreshes by Snowflake's fast path.
+    pub fn winning_rows(&self, raw: &str) -> String {
+        format!("SELECT {}\nFROM {raw}\nQUALIFY {} = 1", self.stored_values(), self.rank(""))
+    }
+
+    /// The time of the baseline, which separates the history table's rows from the live ones.
+    pub fn split(&self) -> String {
+        self.stamp
+            .at_run_time(crate::warehouse::instant(self.baseline.taken_at), "time of the baseline")
+    }
+
+    pub fn rank(&self, last_resort: &str) -> String {
+        let (key, order) = (list(&self.baseline.shape.key), list(&self.plan.dedup.order_by));
+        format!("ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {order}{last_resort})")
+    }
+
+    /// The unique column that the order ends in.
+    pub fn row_identity(&self) -> String {
+        list(self.plan.dedup.order_by.last().map(|term| &term.expression))
+    }
+
+    /// Every column but the flag, which the view makes up.
+    pub fn kept_columns(&self) -> impl Iterator<Item = &Column> {
+        let flag = &self.plan.dedup.columns.duplicate_flag;
+        self.baseline.shape.columns.iter().filter(move |column| column.name != *flag)
+    }
+
+    /// Those columns as the raw table holds them, under their public names.
+    fn stored_values(&self) -> String {
+        list(self.kept_columns().map(|column| aliased(self.raw_name(&column.name), &column.name)))
+    }
+}
+
+pub fn aliased(stored: Ident, public: &Ident) -> String {
+    if stored == *public { stored.to_string() } else { format!("{stored} AS {public}") }
+}

@@ -1,0 +1,86 @@
+//! The statements that define the clone and the views.
+
+use super::Migration;
+use super::mechanism::aliased;
+use super::steps::comments::Comments;
+use super::steps::name::ViewSource;
+use crate::warehouse::{Ident, ObjectName, list, literal};
+
+impl Migration {
+    pub fn create_oracle(&self, source: &ObjectName) -> String {
+        let (kind, comment) = (self.baseline.shape.table_kind(), literal(self.stamp.as_str()));
+        format!("CREATE {kind} {} CLONE {source} COMMENT = {comment}", self.names.oracle)
+    }
+
+    /// The select list that makes winning rows look like the old table.
+    pub fn public_values(&self, readable_at: &str) -> String {
+        let roles = &self.plan.dedup.columns;
+        list(self.baseline.shape.public_columns().iter().map(|column| match &column.name {
+            name if *name == roles.duplicate_flag => format!("FALSE AS {name}"),
+            name if *name == roles.finished_at => {
+                format!("{} AS {name}", self.finished_at(column, readable_at))
+            }
+            name => name.to_string(),
+        }))
+    }
+
+    /// The query of one of our views that no reader is about to be switched to.
+    pub fn view_query(&self, source: ViewSource) -> String {
+        self.view_query_at(source, &self.split())
+    }
+
+    /// The query of the view that readers are switched to at the instant `switch`.
+    pub fn view_query_at(&self, source: ViewSource, switch: &str) -> String {
+        let (names, rename) = (&self.names, |column: &Ident| self.raw_name(column));
+        let (values, rows) = match source {
+            ViewSource::Oracle => {
+                (self.passed_through(Ident::clone), self.interim_rows(&names.oracle, Ident::clone))
+            }
+            ViewSource::Raw => (self.passed_through(rename), self.interim_rows(&names.raw, rename)),
+            ViewSource::Winners => (
+                self.public_values(&self.readable_at(switch)),
+                self.mechanism().current_winners(self),
+            ),
+        };
+        format!("SELECT {}\n{values}\nFROM {rows}", source.mark(&self.stamp))
+    }
+
+    fn passed_through(&self, stored_as: impl Fn(&Ident) -> Ident) -> String {
+        list(
+            self.baseline
+                .shape
+                .public_columns()
+                .iter()
+                .map(|column| aliased(stored_as(&column.name), &column.name)),
+        )
+    }
+
+    pub fn create_view(&self, name: &ObjectName, query: &str, comments: &Comments) -> String {
+        self.view_statement("CREATE", name, "", query, comments)
+    }
+
+    /// Replacing a view is atomic, and `COPY GRANTS` also keeps future grants off it.
+    pub fn replace_view(&self, name: &ObjectName, query: &str, comments: &Comments) -> String {
+        self.view_statement("CREATE OR REPLACE", name, "\nCOPY GRANTS", query, comments)
+    }
+
+    fn view_statement(
+        &self,
+        verb: &str,
+        name: &ObjectName,
+        grants: &str,
+        query: &str,
+        comments: &Comments,
+    ) -> String {
+        let is_secure = self.baseline.shape.view.as_ref().is_some_and(|view| view.secure);
+        let secure = if is_secure { " SECURE" } else { "" };
+        let columns = list(comments.on_columns.iter().map(|(column, comment)| match comment {
+            Some(comment) => format!("{column} COMMENT {}", literal(comment)),
+            None => column.to_string(),
+        }));
+        let comment =
+            comments.on_the_name.as_ref().map(|it| format!("\nCOMMENT = {}", literal(it)));
+        let comment = comment.unwrap_or_default();
+        format!("{verb}{secure} VIEW {name} ({columns}){grants}{comment}\nAS\n{query}")
+    }
+}

@@ -1,0 +1,169 @@
+//! HIST/LIVE's history table: the winners among the rows from before the split, built once and
+//! frozen.
+
+use async_trait::async_trait;
+
+use crate::catalog::Column;
+use crate::compare::{Comparison, Digest, fingerprint};
+use crate::engine::{Context, Probe, Step};
+use crate::error::{Error, Result};
+use crate::journal::{CaptureKey, Check, Finding, StepName, named};
+use crate::kinds::dedup::mechanism::COMMIT_TIME;
+use crate::kinds::dedup::{Dedup, Migration, check, names_of};
+use crate::warehouse::{Client, ObjectName, list, literal};
+
+/// A batch is the most work that a crash can lose, and each one costs a scan.
+const ROWS_PER_BATCH: u64 = 250_000_000;
+/// The digest of the finished table.
+const FROZEN: CaptureKey<Digest> = named!("frozen_history", "frozen history");
+
+impl Migration {
+    pub fn history_batches(&self) -> u64 {
+        let by_size = self.baseline.rows.div_ceil(ROWS_PER_BATCH).max(2);
+        self.plan.dedup.history_batches.unwrap_or(by_size)
+    }
+
+    pub fn create_history_table(&self, name: &ObjectName) -> String {
+        let columns =
+            self.kept_columns().map(|column| format!("{} {}", column.name, column.data_type));
+        format!(
+            "CREATE {} {name} ({}, CUTOVER_BATCH NUMBER) COMMENT = {}",
+            self.baseline.shape.table_kind(),
+            list(columns),
+            literal(self.stamp.as_str())
+        )
+    }
+
+    /// The raw rows from before the split. No later load can add to them.
+    fn old_rows(&self) -> String {
+        format!(
+            "{} WHERE ({COMMIT_TIME} IS NULL OR {COMMIT_TIME} <= {})",
+            self.names.raw,
+            self.split()
+        )
+    }
+
+    async fn history_digest(&self, client: &Client, name: &ObjectName) -> Result<Digest> {
+        let columns: Vec<Column> = self.kept_columns().cloned().collect();
+        Ok(fingerprint(client, &name.to_string(), &names_of(&columns)).await?)
+    }
+
+    /// Checks that the history table still holds the rows that it held when it was frozen.
+    pub async fn frozen_history(&self, cx: Context<'_>) -> Result<Finding> {
+        const ID: Check = check::FROZEN_HISTORY;
+        let Some(name) = &self.names.history else {
+            return Ok(Finding::not_applicable(
+                ID,
+                format!("{} has no history table", self.mechanism()),
+            ));
+        };
+        let frozen = cx.replay.captured(&FROZEN)?;
+        let now = self.history_digest(cx.client, name).await?;
+        let examined = format!("the {} rows of {}, against their digest", now.rows, name.name);
+        // The digest names the fault, so that a waiver covers this change and no later one.
+        let fault = named!(
+            "history_changed",
+            "history has changed since it was frozen, to {}",
+            serde_json::json!(now)
+        );
+        Ok(Finding::new(ID, examined, serde_json::json!({ "frozen": frozen, "now": now }))
+            .fault_if(frozen != Some(now), fault))
+    }
+}
+
+/// Inserts the batches that the history table lacks. All rows of a key are in one batch, and an
+/// `INSERT` is atomic, so a batch is there whole or not at all.
+pub struct FillHistoryTable {
+    pub migration: Dedup,
+    pub table: ObjectName,
+}
+
+impl FillHistoryTable {
+    fn rows_of(&self, batch: &str, batches: &str) -> String {
+        let key = list(&self.migration.baseline.shape.key);
+        format!("{} AND MOD(ABS(HASH({key})), {batches}) = {batch}", self.migration.old_rows())
+    }
+
+    fn insert(&self, batch: &str, batches: &str) -> String {
+        let winners = self.migration.winning_rows(&self.rows_of(batch, batches));
+        format!(
+            "INSERT INTO {}\nSELECT *, {batch} AS CUTOVER_BATCH FROM (\n{winners}\n)",
+            self.table
+        )
+    }
+}
+
+#[async_trait]
+impl Step for FillHistoryTable {
+    fn name(&self) -> StepName {
+        named!("fill", "fill {}", self.table.name)
+    }
+
+    fn preview(&self) -> Vec<String> {
+        vec![self.insert("<each batch>", "<number of batches>")]
+    }
+
+    fn can_stop_part_way(&self) -> bool {
+        true
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        if cx.replay.has_captured(&FROZEN) {
+            return Ok(Probe::Done);
+        }
+        let present =
+            cx.client.read(&format!("SELECT DISTINCT CUTOVER_BATCH FROM {}", self.table)).await?;
+        let present: Vec<_> = present.cells.into_iter().flatten().flatten().collect();
+        let batches = self.migration.history_batches();
+        for batch in
+            (0..batches).map(|batch| batch.to_string()).filter(|batch| !present.contains(batch))
+        {
+            let batches = batches.to_string();
+            let any_row =
+                format!("SELECT 1 AS FOUND FROM {} LIMIT 1", self.rows_of(&batch, &batches));
+
+            if !cx.client.read(&any_row).await?.cells.is_empty() {
+                return Ok(Probe::Change(vec![self.insert(&batch, &batches)]));
+            }
+        }
+        Ok(Probe::Done)
+    }
+}
+
+/// Checks that the history table holds exactly the winners from before the split, and records its
+/// digest. Nothing writes to it afterwards, so the digest shows any later change.
+pub struct FreezeHistoryTable {
+    pub migration: Dedup,
+    pub table: ObjectName,
+}
+
+#[async_trait]
+impl Step for FreezeHistoryTable {
+    fn name(&self) -> StepName {
+        named!("freeze", "reconcile and freeze {}", self.table.name)
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        if cx.replay.has_captured(&FROZEN) {
+            return Ok(Probe::Done);
+        }
+        let Self { migration, table } = self;
+        let columns: Vec<Column> = migration.kept_columns().cloned().collect();
+        let winners = format!("({})", migration.winning_rows(&migration.old_rows()));
+        let key = &migration.baseline.shape.key;
+        let found = Comparison::within(cx.client, [&table.to_string(), &winners], &columns, key)
+            .run(migration.plan.dedup.difference)
+            .await?;
+        if !found.equal {
+            let [extra, missing] = found.unmatched.unwrap_or_default();
+            return Err(Error::refused(format!("{table} does not match the raw table: it has {extra} rows that are no winner and lacks \
+                 {missing}")).with_hint(format!("Find out who changed either, then run `DELETE FROM {table}` to have it built again")));
+        }
+        let digest = migration.history_digest(cx.client, table).await?;
+        let summary = format!(
+            "{} holds exactly the {} winners from before the split, and is frozen",
+            table.name, digest.rows
+        );
+        Probe::capture(cx.replay, &FROZEN, summary, &digest)
+    }
+}

@@ -1,0 +1,116 @@
+//! Refreshing, moving and suspending the dynamic table.
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+
+use crate::catalog::{self, DynamicTable, Scope};
+use crate::engine::{Capture, Context, Probe, Step, Steps};
+use crate::error::Result;
+use crate::journal::{CaptureKey, Phase, StepName, named};
+use crate::steps;
+use crate::steps::Owned;
+use crate::warehouse::{Client, Ident};
+
+pub async fn read(client: &Client, table: &Owned) -> Result<DynamicTable> {
+    let found = catalog::dynamic_tables(client, Scope::Named(&table.name)).await?.pop();
+    found.ok_or_else(|| table.mismatch("no dynamic table").into())
+}
+
+/// The steps that bring the dynamic table up to the moment at which this run comes to them.
+pub fn catch_up(table: Owned, phase: Phase) -> Steps {
+    let key = named!("refresh_due", "{} is due in {}", table.name, phase);
+    steps![SetDueTime { table: table.clone(), key: key.clone() }, Refresh { table, key }]
+}
+
+/// Records the server's time as the moment that [`Refresh`] must bring the dynamic table up to.
+/// Loads go on meanwhile, so the goal has to be a fixed time.
+struct SetDueTime {
+    table: Owned,
+    key: CaptureKey<DateTime<Utc>>,
+}
+
+#[async_trait]
+impl Step for SetDueTime {
+    fn name(&self) -> StepName {
+        named!("set_due_time", "note how fresh {} must be", self.table.name.name)
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        if cx.replay.has_just_captured(&self.key) {
+            return Ok(Probe::Done);
+        }
+        let now = cx.client.now().await?;
+        let summary = format!("{} must reflect the loads up to {now}", self.table.name.name);
+        Ok(Capture::new(&self.key, summary, &now)?.record())
+    }
+}
+
+/// Refreshes the dynamic table, unless it already reflects the time that [`SetDueTime`] recorded.
+struct Refresh {
+    table: Owned,
+    key: CaptureKey<DateTime<Utc>>,
+}
+
+#[async_trait]
+impl Step for Refresh {
+    fn name(&self) -> StepName {
+        named!("refresh", "refresh {}", self.table.name.name)
+    }
+
+    fn preview(&self) -> Vec<String> {
+        vec![format!("ALTER DYNAMIC TABLE {} REFRESH", self.table.name)]
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let due = cx.replay.captured(&self.key)?;
+        let is_fresh = read(cx.client, &self.table).await?.data_timestamp >= due;
+        Ok(if is_fresh { Probe::Done } else { Probe::Change(self.preview()) })
+    }
+}
+
+/// Moves the dynamic table's refreshes to `warehouse`, off the one that ran the first build.
+pub struct SetWarehouse {
+    pub table: Owned,
+    pub warehouse: Ident,
+}
+
+#[async_trait]
+impl Step for SetWarehouse {
+    fn name(&self) -> StepName {
+        named!(
+            "set_warehouse",
+            "refresh {} on {} from now on",
+            self.table.name.name,
+            self.warehouse
+        )
+    }
+
+    fn preview(&self) -> Vec<String> {
+        vec![format!("ALTER DYNAMIC TABLE {} SET WAREHOUSE = {}", self.table.name, self.warehouse)]
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let moved = read(cx.client, &self.table).await?.warehouse == self.warehouse;
+        Ok(if moved { Probe::Done } else { Probe::Change(self.preview()) })
+    }
+}
+
+/// Suspends the dynamic table, if it exists and is active, so that it does not refresh during a
+/// rollback.
+pub struct StopRefreshing(pub Owned);
+
+#[async_trait]
+impl Step for StopRefreshing {
+    fn name(&self) -> StepName {
+        named!("suspend", "suspend {}", self.0.name.name)
+    }
+
+    fn preview(&self) -> Vec<String> {
+        vec![format!("ALTER DYNAMIC TABLE {} SUSPEND", self.0.name)]
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let active = self.0.exists(cx.client).await? && read(cx.client, &self.0).await?.is_active();
+        Ok(if active { Probe::Change(self.preview()) } else { Probe::Done })
+    }
+}

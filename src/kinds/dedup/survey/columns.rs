@@ -1,0 +1,261 @@
+//! Whether the key, the order and the special columns are sound.
+
+use super::Survey;
+use crate::catalog::{self, Column, Key};
+use crate::error::Result;
+use crate::kinds::dedup::baseline::Shape;
+use crate::kinds::dedup::{ASIDE, finished_at, is_aside, names_of};
+use crate::warehouse::{Ident, list};
+
+impl Survey<'_> {
+    /// Chooses the deduplication key. A primary key follows a renamed column, so it may name one
+    /// that nothing writes any more.
+    pub fn choose_key(&mut self, columns: &[Column], keys: &[Key]) -> Vec<Ident> {
+        if let Some(key) = &self.plan.dedup.key {
+            return key.clone();
+        }
+        let Some(primary) = keys.iter().find(|key| key.primary) else {
+            self.refuse(
+                "key",
+                "the table has no primary key; name the key's columns in the plan's `key`",
+            );
+            return Vec::new();
+        };
+        let mut key = Vec::new();
+        for column in &primary.columns {
+            let live = is_aside(column)
+                .then(|| Ident::exact(&column.as_str()[..column.as_str().len() - ASIDE.len()]));
+            let column = live
+                .filter(|live| names_of(columns).contains(live))
+                .unwrap_or_else(|| column.clone());
+            if !key.contains(&column) {
+                key.push(column);
+            }
+        }
+        key
+    }
+
+    pub async fn judge_columns(&mut self, shape: &Shape) -> Result<()> {
+        let dedup = &self.plan.dedup;
+        self.judge_ranking("key", &shape.key, shape);
+        self.judge_ranking(
+            "order_by",
+            dedup.order_by.iter().flat_map(|term| term.expression.columns()),
+            shape,
+        );
+        self.judge_special_columns(shape);
+        let can_be_run = !["order_by", "finished_at"].iter().any(|topic| self.has_refused(topic));
+
+        let public = names_of(shape.public_columns());
+        for column in shape
+            .key
+            .iter()
+            .filter(|column| !public.contains(column) && names_of(&shape.columns).contains(column))
+        {
+            self.refuse(
+                "key",
+                format!(
+                    "the view does not show {column}, so its rows could not be validated by key"
+                ),
+            );
+        }
+        if let Some(objection) = dedup.mechanism.objection_to_the_key(shape) {
+            self.refuse("key", objection);
+        }
+        if shape.key.contains(&dedup.columns.id) {
+            self.refuse(
+                "key",
+                format!(
+                    "{} is different in every row, so no row would be a duplicate; set `key`",
+                    dedup.columns.id
+                ),
+            );
+        }
+        if shape.keys.iter().any(|key| key.columns.iter().any(is_aside)) {
+            for table in catalog::referencing_tables(self.client, &shape.source.name).await? {
+                self.refuse("key", format!("re-pointing the table's keys would drop the foreign key of {table}; drop it first"));
+            }
+        }
+        if can_be_run {
+            let tested = self.test_expressions(shape).await;
+            self.attempt("order_by", "running the plan's `order_by` and `finished_at`", tested)?;
+        }
+        Ok(())
+    }
+
+    fn judge_ranking<'c>(
+        &mut self,
+        topic: &'static str,
+        used: impl IntoIterator<Item = &'c Ident>,
+        shape: &Shape,
+    ) {
+        let roles = &self.plan.dedup.columns;
+        for column in used {
+            if !names_of(&shape.columns).contains(column) {
+                self.refuse(
+                    topic,
+                    format!(
+                        "the table has no column {column}; set `{topic}` or `columns` in the plan"
+                    ),
+                );
+            } else if is_aside(column) {
+                self.refuse(
+                    topic,
+                    format!(
+                        "{column} was renamed aside and new rows leave it empty; use the live \
+                         column in `{topic}`"
+                    ),
+                );
+            } else if [&roles.duplicate_flag, &roles.finished_at].contains(&column) {
+                self.refuse(
+                    topic,
+                    format!("only V1's task writes {column}, so it cannot be part of `{topic}`"),
+                );
+            }
+        }
+    }
+
+    fn judge_special_columns(&mut self, shape: &Shape) {
+        let dedup = &self.plan.dedup;
+        let find = |name: &Ident| shape.column(name);
+        let flag = &dedup.columns.duplicate_flag;
+        if let Some(column) = find(flag).filter(|column| column.data_type != "BOOLEAN") {
+            self.refuse("columns", format!("{flag} is {}, not BOOLEAN", column.data_type));
+        }
+        for column in &dedup.rename_aside {
+            let aside = column.with_suffix(ASIDE);
+            if find(column).is_none() {
+                self.refuse("rename_aside", format!("the table has no column {column}"));
+            } else if find(&aside).is_some() || aside.is_too_long() {
+                self.refuse(
+                    "rename_aside",
+                    format!(
+                        "{column} cannot be renamed to {aside}: that name is taken or too long"
+                    ),
+                );
+            } else if shape.keys.iter().any(|key| key.columns.contains(column)) {
+                self.refuse(
+                    "rename_aside",
+                    format!("{column} is part of a key; take it out of that key first"),
+                );
+            }
+        }
+        if let Some(expression) = &dedup.finished_at {
+            if find(&dedup.columns.finished_at).is_none() {
+                self.refuse(
+                    "finished_at",
+                    format!("the table has no column {} for it to fill", dedup.columns.finished_at),
+                );
+            }
+            for column in expression
+                .columns()
+                .iter()
+                .filter(|column| find(column).is_none() || *column == flag)
+            {
+                self.refuse(
+                    "finished_at",
+                    format!("it uses {column}, which the winning rows do not have"),
+                );
+            }
+        }
+        for column in shape.columns.iter().filter(|column| column.parsed_type().is_geospatial()) {
+            self.refuse(
+                "columns",
+                format!(
+                    "{} is {}, which a dynamic table cannot refresh incrementally",
+                    column.name, column.data_type
+                ),
+            );
+        }
+    }
+
+    pub fn warn_of_the_flag(&mut self, shape: &Shape, v1_deletes: bool) {
+        let flag = &self.plan.dedup.columns.duplicate_flag;
+        let is_in_use = shape.task.as_ref().is_some_and(|task| task.started);
+        let arrives_as_a_survivor = |flag: &Column| {
+            flag.default.as_ref().is_some_and(|it| it.eq_ignore_ascii_case("FALSE"))
+        };
+        match shape.column(flag) {
+            None if !v1_deletes => {
+                let text = format!(
+                    "the table has no {flag}, so `oracle` will need a waiver if any key has several rows"
+                );
+                self.warn("oracle", text);
+            }
+            Some(column) if is_in_use && !arrives_as_a_survivor(column) => self.warn(
+                "flags",
+                "from `suspend` until `view`, new rows get no flag. Readers who filter on the flag \
+                 will not see them yet, and readers who also take unflagged rows will see every \
+                 version of a key",
+            ),
+            _ => {}
+        }
+    }
+
+    /// Warns if readers have a finished-at column whose meaning the view cannot keep.
+    pub fn can_show_refresh_times(&mut self, shape: &Shape) -> bool {
+        let Some(column) = finished_at::column(self.plan, shape) else { return false };
+        let Some(obstacle) = finished_at::obstacle(self.plan, column) else { return true };
+        let text = format!(
+            "{} will no longer say when a row became readable, because {obstacle}. A consumer that \
+             reads by it since its last run must look back by more than the target lag, and once by \
+             the length of the migration",
+            column.name
+        );
+        self.warn("finished_at", text);
+        false
+    }
+
+    /// A tie would let the winner change from one refresh to the next, so the order must end in a
+    /// column that is meant to be unique, and is.
+    async fn test_expressions(&mut self, shape: &Shape) -> Result<()> {
+        let (dedup, table) = (&self.plan.dedup, &shape.source.name);
+        let order = dedup.order_by.iter().map(|term| term.expression.to_string());
+        let finished_at = shape
+            .columns
+            .iter()
+            .filter(|column| column.name == dedup.columns.finished_at)
+            .zip(&dedup.finished_at);
+        let values = order.chain(
+            finished_at
+                .map(|(column, expression)| format!("CAST({expression} AS {})", column.data_type)),
+        );
+        let values = list(values.enumerate().map(|(n, value)| format!("{value} AS VALUE_{n}")));
+        self.client.read(&format!("SELECT {values} FROM {table} LIMIT 1")).await?;
+
+        let meant_unique = |name: &&Ident| {
+            **name == dedup.columns.id
+                || shape
+                    .columns
+                    .iter()
+                    .any(|column| column.name == **name && column.is_generated_id())
+                || shape.keys.iter().any(|key| !key.primary && key.columns == [(*name).clone()])
+        };
+        let Some(last) =
+            dedup.order_by.last().and_then(|term| term.expression.as_column()).filter(meant_unique)
+        else {
+            let id = &dedup.columns.id;
+            self.refuse(
+                "order_by",
+                format!(
+                    "the order must end in a unique column, or rows could tie; add `{id} DESC`"
+                ),
+            );
+            return Ok(());
+        };
+        let rows = self
+            .client
+            .read(&format!("SELECT COUNT(*) - COUNT(DISTINCT {last}) AS TIES FROM {table}"))
+            .await?;
+        if let ties @ 1.. = rows.single()?.count("TIES")? {
+            self.refuse(
+                "order_by",
+                format!(
+                    "the order ends in {last}, which is not unique: {ties} rows repeat a value \
+                     or have none"
+                ),
+            );
+        }
+        Ok(())
+    }
+}

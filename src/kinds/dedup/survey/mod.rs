@@ -1,0 +1,205 @@
+//! Reads a table and all around it, to decide whether it can be migrated and to take its baseline.
+
+mod access;
+mod columns;
+mod existing_view;
+mod neighbours;
+mod rollback;
+mod switch;
+mod task;
+mod v1;
+mod way_back;
+
+pub use self::task::other_work_of;
+use super::Names;
+use super::baseline::{Baseline, Shape};
+use super::legacy::LegacyTable;
+use super::plan::DedupPlan;
+use crate::catalog::{self, Grantee, Kind, Object, Scope, Users};
+use crate::error::Result;
+use crate::survey::Assessment;
+use crate::warehouse::{Client, ObjectName, list};
+
+type Survey<'a> = crate::survey::Survey<'a, DedupPlan>;
+
+/// Leaves the session acting as the plan's owner, if it can.
+pub async fn assess(client: &Client, plan: &DedupPlan) -> Result<Assessment<Baseline>> {
+    let mut survey = Survey::new(client, plan);
+    let is_owner = survey.become_the_owner().await?;
+    let read = client.with_every_role(survey.read()).await?;
+    let baseline = survey.attempt("table", &format!("reading {}", plan.table), read)?.flatten();
+    if let Some(baseline) = baseline.as_ref().filter(|_| is_owner) {
+        let tested = survey.test_access(&baseline.shape).await;
+        survey.attempt("privileges", "testing the owner's privileges", tested)?;
+        survey.test_checks(&baseline.shape).await?;
+    }
+    Ok(survey.conclude(baseline))
+}
+
+/// Fails if the cutover would break something that has come to use the table since the baseline.
+pub async fn refuse_new_hazards(client: &Client, plan: &DedupPlan, shape: &Shape) -> Result<()> {
+    let mut survey = Survey::new(client, plan);
+    survey.refuse_hazards(shape, &Users::read(client, &plan.table.database).await?).await?;
+    survey.require_no_refusal()
+}
+
+impl Survey<'_> {
+    /// The names whose other users the cutover would disturb.
+    fn affected(&self, source: &Object) -> Vec<ObjectName> {
+        let mut names = vec![self.plan.table.clone(), source.name.clone()];
+        names.dedup();
+        names
+    }
+
+    async fn read(&mut self) -> Result<Option<Baseline>> {
+        let (client, plan) = (self.client, self.plan);
+        let taken_at = self.start_the_clock().await?;
+        let Some(source) = self.find_source().await? else { return Ok(None) };
+        let Some(table) =
+            catalog::table(client, &source.name).await?.filter(|table| table.ordinary)
+        else {
+            self.refuse(
+                "table",
+                format!(
+                    "{} is not an ordinary table, and `kind: dedup` migrates no other",
+                    source.name
+                ),
+            );
+            return Ok(None);
+        };
+        if table.retention_days == 0 {
+            let fix = format!("ALTER TABLE {} SET DATA_RETENTION_TIME_IN_DAYS = 1", source.name);
+            self.refuse(
+                "retention",
+                format!(
+                    "the table's retention is zero, and validation needs time travel; run `{fix}`"
+                ),
+            );
+        }
+        let columns = catalog::columns(client, Kind::Table, &source.name).await?;
+        let keys = catalog::keys(client, &source.name).await?;
+        let view = if source.name == plan.table {
+            None
+        } else {
+            Some(self.existing_view(&columns).await?)
+        };
+        let mut shape = Shape {
+            transient: table.transient,
+            change_tracking: table.change_tracking,
+            row_timestamps: table.row_timestamps,
+            grants: self.grants_on(Kind::Table, &source.name).await?,
+            future_grants: catalog::future_grants(client, &source.name).await?,
+            key: self.choose_key(&columns, &keys),
+            readers: Vec::new(),
+            task: None,
+            stream: None,
+            procedure: None,
+            pipes: Vec::new(),
+            source,
+            columns,
+            keys,
+            view,
+        };
+        shape.readers = self.choose_readers(&shape.reader_grants()).await?;
+        self.judge_columns(&shape).await?;
+
+        let users = Users::read(client, &plan.table.database).await;
+        let (mut pipe_health, mut v1_deletes, mut unlike_v1) = (Vec::new(), false, Vec::new());
+        if let Some(users) =
+            self.attempt("dependents", "looking for what else uses the table", users)?
+        {
+            self.record_v1(&mut shape, &users).await?;
+            pipe_health = self.record_pipes(&mut shape, &users).await?;
+            v1_deletes = self.v1_deletes(&shape, &users);
+            if v1_deletes {
+                unlike_v1 = self.compare_with_v1s_code(&shape, &users);
+            }
+            self.refuse_hazards(&shape, &users).await?;
+            self.warn_of_staleness(&shape, &users, taken_at);
+        }
+        let retirees = Some(self.look_for_retirees().await?);
+        self.warn_of_writers(&shape);
+        self.warn_of_the_flag(&shape, v1_deletes);
+        let shows_refresh_times = self.can_show_refresh_times(&shape);
+        let (rows, bytes) = (table.rows, table.bytes);
+        Ok(Some(Baseline {
+            taken_at,
+            rows,
+            bytes,
+            pipe_health,
+            shape,
+            retirees,
+            v1_deletes,
+            unlike_v1,
+            shows_refresh_times,
+        }))
+    }
+
+    /// Finds the table that holds the rows, and refuses reserved names that are taken.
+    async fn find_source(&mut self) -> Result<Option<Object>> {
+        let names = Names::of(self.plan);
+        let family = catalog::objects(self.client, Scope::Family(&names.table)).await?;
+        let find = |name: &ObjectName| family.iter().find(|object| object.name == *name);
+        let source = match (find(&names.table), find(&names.raw)) {
+            (Some(view), Some(raw)) if view.kind == Kind::View => Some(raw),
+            (Some(view), None) if view.kind == Kind::View => {
+                self.refuse(
+                    "table",
+                    format!(
+                        "{} is a view, and there is no {} below it to migrate",
+                        names.table, names.raw.name
+                    ),
+                );
+                None
+            }
+            (None, _) => {
+                self.refuse(
+                    "table",
+                    format!("{} does not exist, or none of your roles can see it", names.table),
+                );
+                None
+            }
+            (table, _) => table,
+        };
+        for name in &names.internal() {
+            if let Some(object) = find(name).filter(|object| Some(*object) != source) {
+                self.refuse("names", format!("the migration needs the name {name}, which is taken by {object}; rename or drop that"));
+            }
+        }
+        Ok(source.cloned())
+    }
+
+    /// Opens the legacy table and compiles the plan's reads, so that a check that cannot run is
+    /// found before the cutover.
+    async fn test_checks(&mut self, shape: &Shape) -> Result<()> {
+        let (client, plan) = (self.client, self.plan);
+        if let Some(legacy) = &plan.dedup.legacy {
+            let opened = LegacyTable::open(client, plan, legacy, shape).await;
+            self.attempt("legacy", &format!("reading {}", legacy.table), opened)?;
+        }
+        for (query, number) in plan.read_cost.reads.iter().zip(1..) {
+            let compiled = async {
+                client.use_schema_of(&plan.table).await?;
+                client.read(&format!("EXPLAIN SELECT * FROM (\n{query}\n)")).await
+            };
+            self.attempt("read_cost", &format!("compiling read {number}"), compiled.await)?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_writers(&mut self, shape: &Shape) {
+        let writing = shape.grants.others.iter().filter(|grant| grant.is_for_writing());
+        let mut writers: Vec<&Grantee> = writing.map(|grant| &grant.grantee).collect();
+        writers.dedup();
+        if shape.view.is_none() && !writers.is_empty() {
+            let (writers, raw) = (list(writers), Names::of(self.plan).raw);
+            self.warn(
+                "writers",
+                format!(
+                    "{writers} can write to the table and would be writing to a view; they keep \
+                     their rights on {raw}, so point them there"
+                ),
+            );
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! What has happened since the cutover that a rollback would stumble over, break or undo.
+
+use super::Survey;
+use crate::catalog::text::Code;
+use crate::catalog::{self, Grantee, Kind, Scope, Users};
+use crate::engine::{Context, Step, WayBack};
+use crate::error::Result;
+use crate::files::{PipeRecord, late_notification_risk};
+use crate::journal::Phase;
+use crate::kinds::dedup::steps::guards::Identify;
+use crate::kinds::dedup::steps::name::Holder;
+use crate::kinds::dedup::{Dedup, names_of, phase};
+use crate::steps::TaskRecord;
+use crate::survey::Needs;
+use crate::warehouse::{Client, ObjectName, list};
+
+impl Dedup {
+    pub async fn look_at_the_way_back(&self, cx: Context<'_>) -> Result<WayBack> {
+        let (mut way_back, mut survey) = (WayBack::default(), Survey::new(cx.client, &self.plan));
+        if cx.replay.reached().phase == Phase::Baseline {
+            return Ok(way_back);
+        }
+        let names = [self.names.internal(), vec![self.names.table.clone()]].concat();
+        if survey.require_control_of(&names).await? {
+            let identify = Identify { migration: self.clone(), phase: Phase::RollingBack };
+            way_back.attempt(identify.probe(cx).await)?;
+            let mut needs = Needs::of(&self.plan);
+            if cx.replay.reached().has_begun(phase::RAW) {
+                // Only objects that have been identified can be examined more closely.
+                let mut closer = WayBack::default();
+                closer.attempt(survey.look_at_the_table(self).await)?;
+                closer.attempt(survey.look_at_the_pipes(self, cx, &mut needs).await)?;
+                survey.look_at_other_users(self).await?;
+                way_back.obstacles.extend(closer.obstacles);
+            }
+            if let Some(task) = &self.baseline.shape.task {
+                survey.look_at_the_task(task, &mut needs).await?;
+            }
+            survey.require(needs).await?;
+        }
+        survey.report_to(&mut way_back);
+        Ok(way_back)
+    }
+
+    pub async fn refuse_other_users(&self, client: &Client) -> Result<()> {
+        let mut survey = Survey::new(client, &self.plan);
+        survey.look_at_other_users(self).await?;
+        survey.require_no_refusal()
+    }
+}
+
+impl Survey<'_> {
+    async fn look_at_the_table(&mut self, migration: &Dedup) -> Result<()> {
+        let (client, shape, name) = (self.client, &migration.baseline.shape, &self.plan.table);
+        let table = migration.original().locate(client).await?;
+        let present = names_of(&catalog::columns(client, Kind::Table, &table).await?);
+        let mut known = Vec::new();
+        for column in names_of(&shape.columns) {
+            let spellings = [migration.raw_name(&column), column];
+            let [aside, own] = spellings.each_ref().map(|it| present.contains(it));
+            let column = &spellings[1];
+            if !aside && !own {
+                self.refuse(
+                    "columns",
+                    format!("{table} has lost the column {column}; put it back"),
+                );
+            } else if aside && own && spellings[0] != *column {
+                self.refuse(
+                    "columns",
+                    format!("{table} has a new column {column}; rename or drop it"),
+                );
+            }
+            known.extend(spellings);
+        }
+        let added = list(present.iter().filter(|column| !known.contains(column)));
+        let selects_all =
+            shape.view.as_ref().is_some_and(|it| Code::new(&it.query, name).selects_all());
+        if !added.is_empty() && selects_all {
+            let text =
+                format!("the old view selects `*`, and {table} has gained {added}; drop that");
+            self.refuse("columns", text);
+        }
+        if matches!(migration.holder(client).await?, Holder::Ours(_)) {
+            self.look_at_the_view(migration).await?;
+        }
+        Ok(())
+    }
+
+    /// Looks for what would be lost with the view. Only its grants to roles, its comments and its
+    /// owner pass to the table.
+    async fn look_at_the_view(&mut self, migration: &Dedup) -> Result<()> {
+        let (name, owner) = (&self.plan.table, &self.plan.owner);
+        let grants = self.grants_on(Kind::View, name).await?;
+        let strangers = grants.others.iter().filter(|it| matches!(it.grantee, Grantee::Other(_)));
+        for grant in strangers {
+            let text = format!("{name} grants {grant}, which cannot be carried back; revoke that");
+            self.refuse("shares", text);
+        }
+        let policies =
+            self.client.with_every_role(catalog::policies(self.client, Kind::View, name));
+        for policy in
+            self.attempt("policies", "looking for policies", policies.await?)?.iter().flatten()
+        {
+            let text = format!(
+                "{name} has the {policy}, which readers would lose; attach it to {} instead",
+                migration.names.raw
+            );
+            self.refuse("policies", text);
+        }
+        let new_owner = grants.owner.filter(|it| *it != Grantee::Role(owner.clone()));
+        if let Some(new_owner) = new_owner.filter(|_| migration.baseline.shape.view.is_some()) {
+            let text = format!(
+                "{name} now belongs to {new_owner}, and the view that replaces it would not; run \
+                 `GRANT OWNERSHIP ON VIEW {name} TO ROLE {owner} COPY CURRENT GRANTS`, and give it \
+                 away again afterwards"
+            );
+            self.refuse("owner", text);
+        }
+        Ok(())
+    }
+
+    async fn look_at_the_pipes(
+        &mut self,
+        migration: &Dedup,
+        cx: Context<'_>,
+        needs: &mut Needs,
+    ) -> Result<()> {
+        let (client, owner) = (self.client, &self.plan.owner);
+        for (feed, [before, after]) in migration.feeds(true).iter().zip(&migration.copies) {
+            let (record, pipe) = (&feed.record, feed.pipe());
+            let found = client.with_every_role(record.find(client)).await??;
+            if found.owner.as_ref() != Some(owner) {
+                let text = format!(
+                    "{pipe} now belongs to {}, and a rollback must stop and replace it; give it back \
+                     to {owner}",
+                    list(&found.owner)
+                );
+                self.refuse("owner", text);
+                continue;
+            }
+            self.look_at_the_pipe(record, cx.replay.loads_stopped_since.is_some()).await?;
+            needs.add_to_read_the_stage_of(record)?;
+            if record.identify(client, &[before, after]).await? != *before {
+                needs.add(format!("SCHEMA {}", pipe.schema_path()), &["CREATE PIPE"]);
+                if PipeRecord::is_partly_hidden(&catalog::ddl(client, "PIPE", pipe).await?) {
+                    self.warn("pipes", format!("{pipe} gets the options and tags of the baseline"));
+                }
+                let risk = late_notification_risk(feed, cx).await;
+                let risk = self.attempt("pipes", &format!("listing the files of {pipe}"), risk)?;
+                risk.into_iter().flatten().for_each(|risk| self.warn("pipes", risk));
+            }
+        }
+        Ok(())
+    }
+
+    /// Looks for others' objects that use a name which the rollback takes away: the raw table's, or
+    /// that of a table that is dropped.
+    async fn look_at_other_users(&mut self, migration: &Dedup) -> Result<()> {
+        let (client, names) = (self.client, &migration.names);
+        let users = client.with_every_role(Users::read(client, &names.raw.database)).await??;
+        let ours =
+            [migration.definitions().pipes, names.internal(), vec![names.table.clone()]].concat();
+        let mut vanishing = names.internal();
+        vanishing.retain(|name| *name != names.raw || migration.baseline.shape.view.is_none());
+        for gone in &vanishing {
+            for (kind, user, _) in
+                users.naming(gone).iter().filter(|(_, user, _)| !ours.contains(user))
+            {
+                let fact = format!("the {kind} {user} uses {gone}, which a rollback takes away");
+                if self.is_unattended(kind, user, &users).await? {
+                    let text =
+                        format!("{fact}; stop it, and point it at {} afterwards", names.table);
+                    self.refuse("dependents", text);
+                } else {
+                    self.warn(
+                        "dependents",
+                        format!("{fact}; point it at {} afterwards", names.table),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it would go on running, and fail or lose rows with nobody there to see.
+    async fn is_unattended(&self, kind: &str, user: &ObjectName, users: &Users) -> Result<bool> {
+        let client = self.client;
+        Ok(match kind {
+            "pipe" => {
+                let status = client.with_every_role(catalog::pipe_status(client, user)).await?;
+                status.is_err() || status.is_ok_and(|status| status.is_running())
+            }
+            "task" => users.jobs.iter().any(|job| job.task.name == *user && job.task.started),
+            "dynamic table" => {
+                let tables = catalog::dynamic_tables(client, Scope::Named(user));
+                client.with_every_role(tables).await??.iter().any(|table| table.is_active())
+            }
+            _ => false,
+        })
+    }
+
+    async fn look_at_the_task(&mut self, task: &TaskRecord, needs: &mut Needs) -> Result<()> {
+        let found =
+            self.client.with_every_role(catalog::tasks(self.client, Scope::Named(&task.name)));
+        match found.await??.pop() {
+            Some(_) => needs.add_to_operate(task, &self.plan.owner),
+            None => {
+                self.warn("v1", format!("V1's task {} is gone, and must be made again", task.name))
+            }
+        }
+        Ok(())
+    }
+}
