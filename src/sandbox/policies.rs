@@ -44,7 +44,7 @@ impl Attachment<'_> {
     }
 }
 
-const ACTIVE: &str = "ACTIVE";
+pub const ACTIVE: &str = "ACTIVE";
 
 pub fn definition(policy: &Object) -> Result<Policy> {
     match &policy.body {

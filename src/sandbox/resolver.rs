@@ -23,6 +23,10 @@ pub struct Reads {
     /// Tables and dynamic tables, those behind views and streams included.
     pub tables: Vec<Id>,
     pub views: Vec<Id>,
+    /// The tables and views that the statement itself names.
+    pub named: Vec<Id>,
+    /// The tables that it reaches without crossing a refresh boundary.
+    unbounded: Vec<Id>,
     pub streams: Vec<Id>,
     pub policies: Vec<Id>,
     pub metadata: bool,
@@ -33,12 +37,23 @@ pub struct Reads {
     pub forced_pipes: Vec<Id>,
 }
 
+impl Reads {
+    /// The tables that a dynamic table with these reads is refreshed together with.
+    pub fn pipeline(&self) -> impl Iterator<Item = Id> + Send {
+        self.unbounded.iter().copied()
+    }
+}
+
 struct Names<'a> {
     /// Context functions describe the session, even inside a view.
     session: &'a Scope<'a>,
     scope: Scope<'a>,
     view_depth: usize,
     policy_depth: usize,
+    /// Whether it is inside `DYNAMIC_TABLE_REFRESH_BOUNDARY()`.
+    is_bounded: bool,
+    /// What `INVOKER_ROLE` gives.
+    invoker: Id,
     /// Whether this binding only counts a view's columns, so the views below need no counting.
     counting: bool,
     now: Instant,
@@ -57,13 +72,24 @@ impl Scope<'_> {
         staged: Option<&StagedFile>,
         bind: impl FnOnce(&dyn Resolver) -> Result<T>,
     ) -> Result<(T, Reads)> {
+        self.bind_in(self, staged, bind)
+    }
+
+    fn bind_in<T>(
+        &self,
+        session: &Scope,
+        staged: Option<&StagedFile>,
+        bind: impl FnOnce(&dyn Resolver) -> Result<T>,
+    ) -> Result<(T, Reads)> {
         let (reads, now) = (RefCell::default(), self.catalog.clock.now());
         let scope = self.clone();
         let bound = bind(&Names {
-            session: self,
+            session,
             scope,
             view_depth: 0,
             policy_depth: 0,
+            is_bounded: false,
+            invoker: session.context.role,
             counting: false,
             now,
             staged,
@@ -74,6 +100,11 @@ impl Scope<'_> {
 
     pub fn bind_query(&self, sql: &str) -> Result<(Query, Reads)> {
         self.bind(|names| Query::bind(&*query::parse_query(sql)?, names))
+    }
+
+    /// Binds with this scope's rights, and with policies that see `reader` as the session.
+    pub fn bind_query_for(&self, reader: &Scope, sql: &str) -> Result<(Query, Reads)> {
+        self.bind_in(reader, None, |names| Query::bind(&*query::parse_query(sql)?, names))
     }
 
     pub fn evaluate(&self, sql: &str, cast: Option<query::DataType>) -> Result<(Value, Reads)> {
@@ -135,12 +166,15 @@ impl Scope<'_> {
     }
 }
 
-impl Names<'_> {
-    fn stored(&self, object: &Object, at: Option<Instant>) -> Result<Source<'_>> {
+impl<'a> Names<'a> {
+    fn stored(&self, object: &Object, at: Option<Instant>) -> Result<Source<'a>> {
         let mut reads = self.reads.borrow_mut();
         reads.tables.push(object.id);
-        reads.dynamic_table_behind_view |=
-            self.view_depth > 0 && matches!(object.body, Body::DynamicTable(_));
+        if !self.is_bounded {
+            reads.unbounded.push(object.id);
+            reads.dynamic_table_behind_view |=
+                self.view_depth > 0 && matches!(object.body, Body::DynamicTable(_));
+        }
         let Some(at) = at else {
             return Ok(Source::Table(self.scope.version(object, Slice::is_live)));
         };
@@ -157,14 +191,15 @@ impl Names<'_> {
         Ok(Source::Table(self.scope.version(object, |slice| slice.was_live(at))))
     }
 
-    fn view(&self, object: &Object, view: &View) -> Result<Source<'_>> {
+    fn view(&self, object: &Object, view: &View) -> Result<Source<'a>> {
         if self.view_depth == MAX_VIEW_DEPTH {
             let cause = format!("view {} refers to itself, or nests too deeply", object.name);
             return Err(refusal::invalid(cause));
         }
         self.reads.borrow_mut().views.push(object.id);
         let scope = self.scope.as_owner_of(object);
-        let names = Names { scope, view_depth: self.view_depth + 1, ..*self };
+        let (invoker, view_depth) = (scope.context.role, self.view_depth + 1);
+        let names = Names { scope, view_depth, invoker, ..*self };
         let query = query::parse_query(&view.query)?;
         if !self.counting {
             let (scope, reads) = (names.scope.clone(), &RefCell::default());
@@ -176,7 +211,7 @@ impl Names<'_> {
     }
 
     /// A policy's body has its owner's rights, and its context functions describe the session.
-    fn policies_on(&self, object: &Object) -> Result<Vec<Policy<'_>>> {
+    fn policies_on(&self, object: &Object) -> Result<Vec<Policy<'a>>> {
         let mut attachments = policies::attachments(self.scope.catalog, object)?;
         attachments.dedup_by(|a, b| (a.policy.id, &a.columns) == (b.policy.id, &b.columns));
         if attachments.is_empty() || self.session.ignores_policies {
@@ -188,6 +223,8 @@ impl Names<'_> {
                 format!("the policies on {} read it again, or nest too deeply", object.name);
             return Err(refusal::invalid(cause));
         }
+        let invoker = object.owner.filter(|_| object.kind() == Kind::View).unwrap_or(self.invoker);
+        let policy_depth = self.policy_depth + 1;
         let policy = |it: &policies::Attachment| {
             self.reads.borrow_mut().policies.push(it.policy.id);
             let parameters = it.definition.parameters.iter().map(|it| it.name.clone());
@@ -196,7 +233,7 @@ impl Names<'_> {
                 masked: it.masked().cloned(),
                 arguments: parameters.zip(it.columns.clone()).collect(),
                 body: query::parse_expression(&it.definition.body)?,
-                resolver: Box::new(Names { scope, policy_depth: self.policy_depth + 1, ..*self }),
+                resolver: Box::new(Names { scope, policy_depth, invoker, ..*self }),
             })
         };
         attachments.iter().map(policy).collect()
@@ -215,7 +252,13 @@ impl Resolver for Names<'_> {
         {
             return Ok(self.metadata(inspect::information_view(&self.scope, database, view)?));
         }
+        if let Some(answer) = inspect::account_usage(&self.scope, name)? {
+            return Ok(self.metadata(answer));
+        }
         let object = self.scope.find_readable(&Path(name.to_vec()))?;
+        if self.view_depth + self.policy_depth == 0 {
+            self.reads.borrow_mut().named.push(object.id);
+        }
         let (source, protected) = match (&object.body, at) {
             (Body::View(view), None) => (self.view(object, view)?, object),
             (Body::Stream(_), None) => {
@@ -231,6 +274,18 @@ impl Resolver for Names<'_> {
             _ => (self.stored(object, at)?, object),
         };
         Ok(Source::Protected { source: Box::new(source), policies: self.policies_on(protected)? })
+    }
+
+    fn across_a_boundary(&self, name: &[Ident]) -> Result<Source<'_>> {
+        let names = Names { scope: self.scope.clone(), is_bounded: true, ..*self };
+        let object = self.scope.find_readable(&Path(name.to_vec()))?;
+        self.reads.borrow_mut().named.extend((self.view_depth == 0).then_some(object.id));
+        let source = match &object.body {
+            Body::View(view) => names.view(object, view)?,
+            Body::Stream(_) => return Err(refusal::invalid("a stream has no refresh boundary")),
+            _ => names.stored(object, None)?,
+        };
+        Ok(Source::Protected { source: Box::new(source), policies: names.policies_on(object)? })
     }
 
     fn policies(&self, target: &ObjectName) -> Result<Vec<Policy<'_>>> {
@@ -263,6 +318,9 @@ impl Resolver for Names<'_> {
     }
 
     fn function(&self, name: &str, arguments: &[Value]) -> Result<Option<Value>> {
+        if name == "INVOKER_ROLE" && arguments.is_empty() {
+            return Ok(Some(Value::varchar(self.scope.catalog[self.invoker].name.as_str())));
+        }
         inspect::function(self.session, name, arguments, &mut self.reads.borrow_mut())
     }
 

@@ -143,11 +143,29 @@ impl Object {
         let Some(view) = self.try_part::<View>() else {
             return Ok(self.try_part().map(Cow::Borrowed));
         };
-        let mut table = Table::default();
+        let row_access_policy = view.row_access_policy.clone();
+        let mut table = Table { row_access_policy, ..Table::default() };
         for column in &view.columns {
             table.add_derived_column(column.clone())?;
         }
         Ok(Some(Cow::Owned(table)))
+    }
+
+    /// Changes the comments, policies or tags of what [`Self::shape`] gives.
+    pub fn edit_shape<T>(&mut self, edit: impl FnOnce(&mut Table) -> Result<T>) -> Result<T> {
+        if self.kind() != Kind::View {
+            return edit(self.part_mut());
+        }
+        let mut table = self.shape()?.unwrap_or_default().into_owned();
+        let result = edit(&mut table)?;
+        let view = self.part_mut::<View>();
+        view.row_access_policy = table.row_access_policy;
+        for (own, edited) in view.columns.iter_mut().zip(table.columns) {
+            (own.comment, own.tags) = (edited.comment, edited.tags);
+            own.masking_policy = edited.masking_policy;
+            own.masking_conditions = edited.masking_conditions;
+        }
+        Ok(result)
     }
 
     /// What tells a procedure from others of its name. Empty for every other kind.
@@ -233,6 +251,9 @@ pub struct View {
     pub query: String,
     pub secure: bool,
     pub columns: Vec<ViewColumn>,
+    /// A column's id is its position.
+    #[serde(default)]
+    pub row_access_policy: Option<(Id, Vec<u32>)>,
 }
 
 impl View {
@@ -257,6 +278,12 @@ pub struct ViewColumn {
     #[serde(default)]
     pub collation: Option<Collation>,
     pub comment: Option<String>,
+    #[serde(default)]
+    pub masking_policy: Option<Id>,
+    #[serde(default)]
+    pub masking_conditions: Vec<u32>,
+    #[serde(default)]
+    pub tags: Tags,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

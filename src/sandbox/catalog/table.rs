@@ -127,6 +127,8 @@ impl Table {
     pub fn add_derived_column(&mut self, column: ViewColumn) -> Result<()> {
         let added = self.add_column(column.name, column.data_type)?;
         (added.stored.collation, added.comment) = (column.collation, column.comment);
+        (added.masking_policy, added.tags) = (column.masking_policy, column.tags);
+        added.masking_conditions = column.masking_conditions;
         Ok(())
     }
 

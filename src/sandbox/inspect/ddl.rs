@@ -12,7 +12,7 @@ use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::schedule;
 use crate::sandbox::scope::Scope;
 use crate::sandbox::syntax::parse_reference;
-use crate::warehouse::{Ident, literal};
+use crate::warehouse::literal;
 
 pub fn get(scope: &Scope, kind: &str, name: &str, qualified: bool) -> Result<String> {
     let unsupported = || refusal::unsupported(format!("GET_DDL of the type '{kind}'"));
@@ -29,20 +29,25 @@ pub fn get(scope: &Scope, kind: &str, name: &str, qualified: bool) -> Result<Str
         }));
     let definition = match &object.body {
         Body::Table(table) => {
-            table_ddl(scope, table, &name) + &tags_ddl(scope, &object.tags) + &comment
+            table_ddl(scope, table, &name) + &governance(scope, object, table) + &comment
         }
         Body::View(view) => {
             if view.secure && !scope.owns(object) {
                 return Err(refusal::missing(Kind::View, name));
             }
-            let columns =
-                lines(view.columns.iter().map(|it| label_ddl(&it.name, it.comment.as_ref())));
+            let table = object.shape()?.unwrap_or_default();
+            let (columns, governance) = (labels(scope, &table), governance(scope, object, &table));
             let secure = if view.secure { "secure " } else { "" };
-            format!("{secure}view {name}{columns}{comment} as {}", view.query)
+            format!("{secure}view {name}{columns}{governance}{comment} as {}", view.query)
         }
         Body::DynamicTable(dynamic) => {
             scope.require(object, "MONITOR")?;
-            dynamic_table_ddl(dynamic, &name, &comment)
+            dynamic_table_ddl(
+                scope,
+                dynamic,
+                &name,
+                &(comment + &governance(scope, object, &dynamic.table)),
+            )
         }
         Body::Pipe(pipe) => {
             format!(
@@ -81,25 +86,45 @@ fn lines(items: impl Iterator<Item = String>) -> String {
     format!("(\n\t{}\n)", items.collect::<Vec<_>>().join(",\n\t"))
 }
 
-fn label_ddl(name: &Ident, comment: Option<&String>) -> String {
-    format!("{name}{}", clause(" COMMENT ", comment.map(literal)))
+/// The column list of a view or a dynamic table.
+fn labels(scope: &Scope, table: &Table) -> String {
+    lines(table.columns.iter().map(|it| format!("{}{}", it.stored.name, label(scope, table, it))))
+}
+
+/// A column's policy, tags and comment.
+fn label(scope: &Scope, table: &Table, column: &TableColumn) -> String {
+    let using = match table.column_names(&column.masking_conditions) {
+        none if none.is_empty() => String::new(),
+        conditions => format!(" USING ({}, {})", column.stored.name, commas(conditions)),
+    };
+    let policy = column.masking_policy.and_then(|id| scope.catalog.get(id));
+    clause(" WITH MASKING POLICY ", policy.map(|policy| policy_ddl(scope, policy, &using)))
+        + &tags_ddl(scope, &column.tags)
+        + &clause(" COMMENT ", column.comment.as_ref().map(literal))
+}
+
+/// An object's row access policy and tags.
+fn governance(scope: &Scope, object: &Object, table: &Table) -> String {
+    let policy = table.row_access_policy.as_ref().and_then(|(policy, columns)| {
+        let on = format!(" ON ({})", commas(table.column_names(columns)));
+        Some(policy_ddl(scope, scope.catalog.get(*policy)?, &on))
+    });
+    clause(" WITH ROW ACCESS POLICY ", policy) + &tags_ddl(scope, &object.tags)
+}
+
+fn clustering(table: &Table) -> String {
+    let key = (!table.cluster_by.is_empty()).then(|| format!("({})", commas(&table.cluster_by)));
+    clause(" cluster by ", key)
 }
 
 fn table_ddl(scope: &Scope, table: &Table, name: &str) -> String {
     let catalog = scope.catalog;
     let transient = if table.transient { "TRANSIENT " } else { "" };
     let kind = if table.iceberg.is_some() { Kind::IcebergTable } else { Kind::Table }.keyword();
-    let cluster =
-        (!table.cluster_by.is_empty()).then(|| format!("({})", commas(&table.cluster_by)));
     let columns = table.columns.iter().map(|column| column_ddl(scope, table, column));
     let elements = lines(columns.chain(table.keys.iter().map(|key| key_ddl(catalog, table, key))));
-    let policy = table.row_access_policy.as_ref().and_then(|(policy, columns)| {
-        let on = format!(" ON ({})", commas(table.column_names(columns)));
-        Some(policy_ddl(scope, catalog.get(*policy)?, &on))
-    });
-    let (cluster, policy) =
-        (clause(" cluster by ", cluster), clause(" WITH ROW ACCESS POLICY ", policy));
-    format!("{transient}{kind} {name}{cluster} {elements}{}{policy}", iceberg::ddl(catalog, table))
+    let cluster = clustering(table);
+    format!("{transient}{kind} {name}{cluster} {elements}{}", iceberg::ddl(catalog, table))
 }
 
 /// Naming a policy or a tag takes the account's privilege to apply it, and the use of its schema.
@@ -146,19 +171,12 @@ fn column_ddl(scope: &Scope, table: &Table, column: &TableColumn) -> String {
         }
         None => clause(" DEFAULT ", column.default_text()),
     };
-    let using = match table.column_names(&column.masking_conditions) {
-        none if none.is_empty() => String::new(),
-        conditions => format!(" USING ({}, {})", column.stored.name, commas(conditions)),
-    };
-    let policy = column.masking_policy.and_then(|id| scope.catalog.get(id));
     format!(
-        "{} {}{}{default}{}{}{}",
+        "{} {}{}{default}{}",
         column.stored.name,
         type_ddl(table, &column.stored),
         if column.stored.nullable { "" } else { " NOT NULL" },
-        clause(" WITH MASKING POLICY ", policy.map(|policy| policy_ddl(scope, policy, &using))),
-        tags_ddl(scope, &column.tags),
-        clause(" COMMENT ", column.comment.as_ref().map(literal)),
+        label(scope, table, column),
     )
 }
 
@@ -183,17 +201,17 @@ fn key_ddl(catalog: &Catalog, table: &Table, key: &Key) -> String {
     format!("{name}{kind} ({columns}){}{rely}", clause(" references ", target))
 }
 
-fn dynamic_table_ddl(dynamic: &DynamicTable, name: &str, comment: &str) -> String {
-    let columns = dynamic.table.columns.iter();
+fn dynamic_table_ddl(scope: &Scope, dynamic: &DynamicTable, name: &str, clauses: &str) -> String {
     format!(
         "{}dynamic table {name}{} target_lag = '{}' refresh_mode = {} initialize = {} \
-         warehouse = {}{comment} as {}",
+         warehouse = {}{}{clauses} as {}",
         if dynamic.table.transient { "transient " } else { "" },
-        lines(columns.map(|it| label_ddl(&it.stored.name, it.comment.as_ref()))),
+        labels(scope, &dynamic.table),
         schedule::lag_text(dynamic.lag_seconds),
         if dynamic.incremental { "INCREMENTAL" } else { "FULL" },
         if dynamic.initialize_on_create { "ON_CREATE" } else { "ON_SCHEDULE" },
         dynamic.warehouse,
+        clustering(&dynamic.table),
         dynamic.query,
     )
 }

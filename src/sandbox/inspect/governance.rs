@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::history::Arguments;
 use super::report::Report;
-use crate::sandbox::catalog::{Catalog, Kind, Object, Table, Tagging, type_family};
+use crate::sandbox::catalog::{Catalog, Kind, Object, Table, Tag, Tagging, type_family};
 use crate::sandbox::policies::{self, Attachment};
 use crate::sandbox::query::{Answer, DataType, Value};
 use crate::sandbox::refusal::{self, Result};
@@ -56,6 +56,10 @@ fn references_on_entity<'a>(
     arguments: &mut Arguments,
 ) -> Result<Vec<PolicyReference<'a>>> {
     let domain = arguments.required("REF_ENTITY_DOMAIN")?.to_uppercase();
+    if domain == "TAG" {
+        let tag = parse_reference(Kind::Tag, arguments.required("REF_ENTITY_NAME")?)?;
+        return references_on_tag(scope.catalog, scope.find_unchecked(&tag)?);
+    }
     if !["TABLE", "VIEW"].contains(&domain.as_str()) {
         return Err(refusal::unsupported(format!("policies on the domain {domain}")));
     }
@@ -70,6 +74,19 @@ fn references_on_entity<'a>(
         return Err(refusal::insufficient(object.kind(), &object.name, needed));
     }
     Ok(references)
+}
+
+fn references_on_tag<'a>(
+    catalog: &'a Catalog,
+    tag: &'a Object,
+) -> Result<Vec<PolicyReference<'a>>> {
+    let policies = tag.part::<Tag>().masking_policies.iter().filter_map(|id| catalog.get(*id));
+    let reference = |policy| {
+        let (definition, columns) = (policies::definition(policy)?, Vec::new());
+        let attachment = Attachment { policy, definition, columns, tag: Some(tag) };
+        Ok(PolicyReference { object: tag, attachment, status: policies::ACTIVE })
+    };
+    policies.map(reference).collect()
 }
 
 fn references_to_policy<'a>(scope: &Scope<'a>, name: &str) -> Result<Vec<PolicyReference<'a>>> {
@@ -123,7 +140,7 @@ pub fn metric_references(scope: &Scope, arguments: &mut Arguments) -> Result<Ans
 }
 
 /// An object's database, schema and name, as three columns. Those that it lacks are NULL.
-fn name<'a, T: Copy>(
+pub fn name<'a, T: Copy>(
     catalog: &'a Catalog,
     report: Report<T>,
     columns: [&str; 3],

@@ -1,6 +1,7 @@
 //! Everything that describes the catalogue: `SHOW`, `DESCRIBE`, `INFORMATION_SCHEMA` and the
 //! context and system functions.
 
+mod account_usage;
 mod columns;
 mod copy_history;
 mod ddl;
@@ -14,6 +15,7 @@ mod objects;
 mod parameters;
 mod report;
 
+pub use self::account_usage::account_usage;
 pub use self::columns::describe;
 pub use self::functions::function;
 pub use self::history::{operator_stats, table_function};

@@ -23,6 +23,11 @@ pub trait Resolver {
     /// A table, view or stream, by its one to three name parts, now or `AT` an earlier time.
     fn table(&self, name: &[Ident], at: Option<DateTime<Utc>>) -> Result<Source<'_>>;
 
+    /// `FROM DYNAMIC_TABLE_REFRESH_BOUNDARY(name)`.
+    fn across_a_boundary(&self, name: &[Ident]) -> Result<Source<'_>> {
+        self.table(name, None)
+    }
+
     /// `FROM @location`, given without the `@`.
     fn stage(&self, location: &str) -> Result<Vec<StagedFile>>;
 

@@ -60,8 +60,12 @@ impl Run<'_> {
             (Kind::Table | Kind::IcebergTable, Alteration::Table(change)) => {
                 self.alter_table(id, change).await?
             }
-            (Kind::View, Alteration::Table(TableChange::AlterColumns(changes))) => {
-                self.comment_on_view_columns(id, changes)?;
+            (Kind::View | Kind::DynamicTable, Alteration::Table(change)) => {
+                self.alter_derived(id, change).await?
+            }
+            (Kind::Task, Alteration::TaskBody(body)) => self.editable_task(id)?.body = body,
+            (Kind::Task, Alteration::TaskCondition(condition)) => {
+                self.editable_task(id)?.condition = condition;
             }
             (kind, _) => {
                 return Err(refusal::unsupported(format!("this ALTER {}", kind.keyword())));

@@ -4,15 +4,17 @@ use std::fs;
 
 use super::{Run, iceberg, stage};
 use crate::sandbox::catalog::{
-    Body, Container, Grant, Id, Kind, OWNERSHIP, Object, Sequence, Stream, Table, Tag, Task, View,
-    ViewColumn, Warehouse, signature,
+    Body, Container, Grant, Id, Kind, OWNERSHIP, Object, Sequence, Stream, Table, Tag, Tags, Task,
+    View, ViewColumn, Warehouse, signature,
 };
 use crate::sandbox::inspect;
 use crate::sandbox::query::{Answer, Query};
 use crate::sandbox::refusal::{self, Result, tolerate_missing};
 use crate::sandbox::scope::Context;
 use crate::sandbox::stage::FileFormat;
-use crate::sandbox::syntax::ast::{ColumnLabel, Command, Create, Definition, Path, Reference};
+use crate::sandbox::syntax::ast::{
+    ColumnLabel, Command, Create, Definition, Derivation, Path, Reference,
+};
 use crate::sandbox::syntax::{self, Options};
 use crate::warehouse::Ident;
 
@@ -37,16 +39,27 @@ impl Run<'_> {
         let Some(site) = self.site(&create)? else {
             return Ok(inspect::status(format!("{path} already exists, statement succeeded.")));
         };
-        let Create { mut options, definition, tags, .. } = create;
+        let Create { mut options, definition, tags, or_alter, .. } = create;
         let id = match definition {
             Definition::Table(table) => self.create_table(site, table, &mut options).await?,
-            Definition::DynamicTable { transient, columns, query } => {
-                let mut table = self.dynamic_table(&site, &columns, query, text, &mut options)?;
-                table.table.transient = transient;
-                self.place(site, Body::DynamicTable(table))?
+            Definition::DynamicTable { transient, derivation } => {
+                let mut table = self.dynamic_table(&site, &derivation, text, &mut options)?;
+                table.table.transient =
+                    transient || self.catalog.is_transient(&self.catalog[site.parent]);
+                let id = match site.replaces.filter(|_| or_alter) {
+                    Some(id) => self.redefine(id, table, &mut options)?,
+                    None => self.place(site, Body::DynamicTable(table))?,
+                };
+                self.cluster(id, derivation.cluster_by.clone())?;
+                self.govern(id, &derivation)?
+            }
+            Definition::View { secure, derivation } => {
+                let view = self.view(&site, secure, &derivation, text)?;
+                let id = self.place(site, Body::View(view))?;
+                self.govern(id, &derivation)?
             }
             definition => {
-                let body = self.body(kind, &site, definition, text, &mut options)?;
+                let body = self.body(kind, &site, definition, &mut options)?;
                 self.place(site, body)?
             }
         };
@@ -86,7 +99,7 @@ impl Run<'_> {
                 return Err(refusal::exists_as(path, taken.kind()));
             }
             Some(_) if create.if_not_exists => return Ok(None),
-            Some(taken) if create.or_replace => {
+            Some(taken) if create.or_replace || create.or_alter => {
                 scope.require(taken, OWNERSHIP).map(|()| Some(taken.id))?
             }
             Some(_) => return Err(refusal::exists(path)),
@@ -140,7 +153,6 @@ impl Run<'_> {
         kind: Kind,
         site: &Site,
         definition: Definition,
-        text: String,
         options: &mut Options,
     ) -> Result<Body> {
         Ok(match (kind, definition) {
@@ -154,15 +166,6 @@ impl Run<'_> {
             }
             (_, Definition::Sequence(numbering)) => {
                 Body::Sequence(Sequence { next: numbering.start, step: numbering.increment })
-            }
-            (_, Definition::View { secure, columns, query }) => {
-                let context = Context {
-                    secondary_roles: self.context.secondary_roles,
-                    ..self.context_at(site)
-                };
-                let (bound, _) = self.scope().with(context).bind_query(&query)?;
-                let columns = labelled(&bound, &columns)?;
-                Body::View(View { text, query, secure, columns })
             }
             (_, Definition::Pipe { copy }) => Body::Pipe(self.pipe(site, copy, options)?),
             (_, Definition::Stream { table }) => Body::Stream(self.stream(&table, options)?),
@@ -185,6 +188,30 @@ impl Run<'_> {
             (Kind::Integration, _) => Body::Integration(stage::integration(options)?),
             _ => Body::Stage(stage::stage(options)?),
         })
+    }
+
+    fn view(&self, site: &Site, secure: bool, from: &Derivation, text: String) -> Result<View> {
+        let context =
+            Context { secondary_roles: self.context.secondary_roles, ..self.context_at(site) };
+        let (bound, _) = self.scope().with(context).bind_query(&from.query)?;
+        let grants = site.replaces.filter(|_| site.copy_grants).map(|id| &self.catalog[id].grants);
+        if !secure && grants.into_iter().flatten().any(|grant| self.is_shared(grant.grantee)) {
+            return Err(refusal::invalid("only a secure view can be shared"));
+        }
+        let (query, columns) = (from.query.clone(), labelled(&bound, &from.columns)?);
+        Ok(View { text, query, secure, columns, row_access_policy: None })
+    }
+
+    /// Attaches the policies and tags that a view or a dynamic table is declared with.
+    fn govern(&mut self, id: Id, derivation: &Derivation) -> Result<Id> {
+        for column in &derivation.columns {
+            self.govern_column(id, &column.name, column.masking_policy.as_ref(), &column.tags)?;
+        }
+        derivation
+            .row_access_policy
+            .iter()
+            .try_for_each(|it| self.add_row_access_policy(id, it))?;
+        Ok(id)
     }
 
     fn stream(&mut self, table: &Path, options: &mut Options) -> Result<Stream> {
@@ -317,7 +344,15 @@ pub(super) fn labelled(query: &Query, labels: &[ColumnLabel]) -> Result<Vec<View
             return Err(refusal::duplicate_column(name));
         }
         let comment = label.and_then(|label| label.comment.clone());
-        labelled.push(ViewColumn { name, data_type: column.data_type, collation, comment });
+        labelled.push(ViewColumn {
+            name,
+            data_type: column.data_type,
+            collation,
+            comment,
+            masking_policy: None,
+            masking_conditions: Vec::new(),
+            tags: Tags::new(),
+        });
     }
     Ok(labelled)
 }

@@ -20,7 +20,7 @@ use crate::sandbox::resolver::Reads;
 use crate::sandbox::schedule;
 use crate::sandbox::scope::{Compute, Context};
 use crate::sandbox::syntax::Options;
-use crate::sandbox::syntax::ast::{ColumnLabel, Create, Definition, Path};
+use crate::sandbox::syntax::ast::{Create, Definition, Derivation, Path};
 use crate::warehouse::Ident;
 
 const MIN_LAG_SECONDS: u32 = 60;
@@ -32,12 +32,11 @@ impl Run<'_> {
     pub(super) fn dynamic_table(
         &self,
         site: &Site,
-        labels: &[ColumnLabel],
-        query: String,
+        Derivation { columns: labels, query, .. }: &Derivation,
         text: String,
         options: &mut Options,
     ) -> Result<DynamicTable> {
-        let (bound, reads) = self.scope().with(self.context_at(site)).bind_query(&query)?;
+        let (bound, reads) = self.scope().with(self.context_at(site)).bind_query(query)?;
         require_permitted_sources(&reads)?;
         let mode = options.choice("REFRESH_MODE", &["AUTO", "FULL", "INCREMENTAL"])?;
         let obstacle = bound.obstacle_to_incremental_refresh();
@@ -63,7 +62,7 @@ impl Run<'_> {
         Ok(DynamicTable {
             table,
             text,
-            query,
+            query: query.clone(),
             lag_seconds: target_lag(options)?,
             warehouse: self.refresh_warehouse(options)?,
             incremental: mode != Some("FULL") && obstacle.is_none(),
@@ -78,16 +77,42 @@ impl Run<'_> {
         })
     }
 
+    /// `CREATE OR ALTER` of one that exists. It keeps its rows until its next refresh.
+    pub(super) fn redefine(
+        &mut self,
+        id: Id,
+        new: DynamicTable,
+        options: &mut Options,
+    ) -> Result<Id> {
+        let old = self.catalog.edit_part::<DynamicTable>(id);
+        let columns = |it: &DynamicTable| {
+            Vec::from_iter(it.table.stored_columns().into_iter().map(|it| (it.name, it.data_type)))
+        };
+        if columns(old) != columns(&new) || old.table.transient != new.table.transient {
+            return Err(refusal::unsupported("CREATE OR ALTER of other columns or transience"));
+        }
+        if (&old.query, old.incremental) != (&new.query, new.incremental) {
+            old.sources.clear();
+        }
+        (old.text, old.query, old.warehouse) = (new.text, new.query, new.warehouse);
+        (old.lag_seconds, old.incremental) = (new.lag_seconds, new.incremental);
+        (old.full_refresh_reason, old.initialize_on_create) =
+            (new.full_refresh_reason, new.initialize_on_create);
+        // A property that the statement leaves out goes back to its default.
+        self.catalog.edit(id).comment = options.get("COMMENT")?;
+        Ok(id)
+    }
+
     /// `EXPLAIN CHANGES`, which says how a new dynamic table would refresh.
     pub(super) fn explain_changes(&self, mut create: Create, text: String) -> Result<Answer> {
-        let (Some(site), Definition::DynamicTable { columns, query, .. }) =
+        let (Some(site), Definition::DynamicTable { derivation, .. }) =
             (self.site(&create)?, create.definition)
         else {
             return Err(refusal::unsupported(
-                "EXPLAIN CHANGES of anything but a new dynamic table",
+                "EXPLAIN CHANGES of anything but the CREATE of a dynamic table",
             ));
         };
-        let table = self.dynamic_table(&site, &columns, query, text, &mut create.options)?;
+        let table = self.dynamic_table(&site, &derivation, text, &mut create.options)?;
         let mut properties = json!({
             "refresh_mode": if table.incremental { "INCREMENTAL" } else { "FULL" },
             "effective_refresh_action": "CREATE",
@@ -138,7 +163,7 @@ impl Run<'_> {
         let dynamic = self.catalog[id].part::<DynamicTable>();
         let (_, reads) = self.scope().as_owner_of(&self.catalog[id]).bind_query(&dynamic.query)?;
         let upstream =
-            reads.tables.iter().filter_map(|it| self.catalog[*it].try_part::<DynamicTable>());
+            reads.pipeline().filter_map(|it| self.catalog[it].try_part::<DynamicTable>());
         if dynamic.lag_seconds.is_some()
             && upstream.into_iter().any(|it| it.lag_seconds > dynamic.lag_seconds)
         {
@@ -146,7 +171,7 @@ impl Run<'_> {
                 "TARGET_LAG is less than that of a table that it reads",
             ));
         }
-        let on_create = dynamic.initialize_on_create;
+        let on_create = dynamic.initialize_on_create && dynamic.data_timestamp.is_none();
         if dynamic.incremental {
             reads.tables.iter().try_for_each(|table| self.track_changes(*table))?;
         }
@@ -236,7 +261,7 @@ impl Run<'_> {
         }
         let (_, reads) = self.scope().bind_query(&self.catalog[id].part::<DynamicTable>().query)?;
         require_permitted_sources(&reads)?;
-        for source in reads.tables {
+        for source in reads.pipeline() {
             let Some(upstream) = self.catalog[source].try_part::<DynamicTable>() else { continue };
             if trigger == SCHEDULED && upstream.suspended_on.is_some() {
                 return Err(refusal::invalid(format!(
@@ -305,7 +330,8 @@ fn require_permitted_sources(reads: &Reads) -> Result<()> {
     let cause = if reads.metadata || !reads.streams.is_empty() {
         "a dynamic table cannot read a stream or INFORMATION_SCHEMA"
     } else if reads.dynamic_table_behind_view {
-        "a dynamic table cannot read a view over another dynamic table"
+        "a dynamic table cannot read a view over another dynamic table, unless it wraps that view \
+         in DYNAMIC_TABLE_REFRESH_BOUNDARY()"
     } else if reads.tables.is_empty() {
         "a dynamic table must read at least one table"
     } else {

@@ -78,10 +78,15 @@ impl Run<'_> {
         })
     }
 
-    fn require_eligible(&self, grantee: Id, object: &Object, privilege: &str) -> Result<()> {
+    /// Whether it is a share, or a database role that a share holds.
+    pub(super) fn is_shared(&self, grantee: Id) -> bool {
         let grantee = &self.catalog[grantee];
         let members = grantee.grants.iter().map(|grant| &self.catalog[grant.grantee]);
-        let is_shared = members.chain([grantee]).any(|it| it.kind() == Kind::Share);
+        members.chain([grantee]).any(|it| it.kind() == Kind::Share)
+    }
+
+    fn require_eligible(&self, grantee: Id, object: &Object, privilege: &str) -> Result<()> {
+        let (is_shared, grantee) = (self.is_shared(grantee), &self.catalog[grantee]);
         let is_shareable = matches!(
             (object.kind(), privilege),
             (Kind::Database | Kind::Schema, "USAGE")

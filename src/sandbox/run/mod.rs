@@ -135,6 +135,7 @@ impl<'a> Run<'a> {
     async fn dispatch(&mut self, Statement { text, command }: Statement) -> Result<Answer> {
         match command {
             Command::Query(sql) => return self.query(&sql).await,
+            Command::QueryAsIf { role, query } => return self.query_as_if(&role, &query).await,
             Command::Explain(sql) => return self.explain(&sql),
             Command::ExplainChanges(create) => return self.explain_changes(*create, text),
             Command::Dml(sql) => return self.dml(&sql).await,

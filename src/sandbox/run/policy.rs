@@ -1,9 +1,9 @@
 //! Defining masking and row access policies, and attaching them.
 
 use super::Run;
-use crate::sandbox::catalog::{Body, Id, Kind, Object, Table, Tag, type_family};
+use crate::sandbox::catalog::{Body, Id, Kind, OWNERSHIP, Object, Table, Tag, type_family};
 use crate::sandbox::policies;
-use crate::sandbox::query::DataType;
+use crate::sandbox::query::{Answer, DataType};
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::scope::Context;
 use crate::sandbox::syntax::ast::{Path, Policy, PolicyUse};
@@ -40,6 +40,24 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// Runs a query with the session's rights, and with the policies that `role` would meet.
+    pub(super) async fn query_as_if(&mut self, role: &Ident, sql: &str) -> Result<Answer> {
+        self.catalog.clock.tick();
+        let query = {
+            let scope = self.scope();
+            let role = scope.find_unchecked(&Path::from(role).of(Kind::Role))?.id;
+            let reader = Context { role, secondary_roles: false, ..self.context.clone() };
+            let (query, reads) = scope.bind_query_for(&scope.with(reader), sql)?;
+            scope.may_read(&reads)?;
+            reads.named.iter().try_for_each(|id| scope.require(&self.catalog[*id], OWNERSHIP))?;
+            reads.policies.iter().try_for_each(|id| self.require_applicable(Some(*id)))?;
+            query
+        };
+        let answer = query.fetch().await?;
+        self.scans.extend(answer.scans.iter().cloned());
+        Ok(answer)
+    }
+
     /// A policy or a tag that the session may put on objects.
     pub(super) fn applicable(&self, kind: Kind, path: &Path) -> Result<&Object> {
         let scope = self.scope();
@@ -57,7 +75,7 @@ impl Run<'_> {
         force: bool,
     ) -> Result<()> {
         let policy = self.applicable(Kind::MaskingPolicy, &used.policy)?;
-        let table = self.catalog[id].part::<Table>();
+        let table = self.shape(id)?;
         if table.column(name)?.masking_policy.is_some() && !force {
             return Err(refusal::invalid(format!("column {name} already has a masking policy")));
         }
@@ -69,23 +87,29 @@ impl Run<'_> {
         if columns[0] != *name {
             return Err(refusal::invalid(format!("USING must start with the column {name}")));
         }
-        let (policy, conditions) = (policy.id, arguments(table, policy, &columns)?.split_off(1));
-        let column = self.catalog.edit_part::<Table>(id).column_mut(name)?;
-        (column.masking_policy, column.masking_conditions) = (Some(policy), conditions);
+        let (policy, conditions) = (policy.id, arguments(&table, policy, &columns)?.split_off(1));
+        self.edit_column(id, name, |column| {
+            (column.masking_policy, column.masking_conditions) = (Some(policy), conditions);
+        })?;
         self.require_coherent_policies(id)
     }
 
     pub(super) fn unset_masking_policy(&mut self, id: Id, name: &Ident) -> Result<()> {
-        self.require_detachable(self.catalog[id].part::<Table>().column(name)?.masking_policy)?;
-        let column = self.catalog.edit_part::<Table>(id).column_mut(name)?;
-        (column.masking_policy, column.masking_conditions) = (None, Vec::new());
-        Ok(())
+        self.require_applicable(self.shape(id)?.column(name)?.masking_policy)?;
+        self.edit_column(id, name, |column| {
+            (column.masking_policy, column.masking_conditions) = (None, Vec::new());
+        })
     }
 
     pub(super) fn add_row_access_policy(&mut self, id: Id, used: &PolicyUse) -> Result<()> {
         let policy = self.applicable(Kind::RowAccessPolicy, &used.policy)?;
-        let attached = (policy.id, arguments(self.catalog[id].part(), policy, &used.columns)?);
-        if self.catalog.edit_part::<Table>(id).row_access_policy.replace(attached).is_some() {
+        let attached = (policy.id, arguments(&*self.shape(id)?, policy, &used.columns)?);
+        if self
+            .catalog
+            .edit(id)
+            .edit_shape(|it| Ok(it.row_access_policy.replace(attached)))?
+            .is_some()
+        {
             return Err(refusal::invalid("a table has one row access policy at most"));
         }
         self.require_coherent_policies(id)
@@ -93,16 +117,17 @@ impl Run<'_> {
 
     /// Drops the policy that is named, or whichever there is.
     pub(super) fn drop_row_access_policy(&mut self, id: Id, named: Option<&Path>) -> Result<()> {
-        let attached = self.catalog.edit_part::<Table>(id).row_access_policy.take().map(|it| it.0);
+        let attached = self.catalog.edit(id).edit_shape(|it| Ok(it.row_access_policy.take()))?;
+        let attached = attached.map(|(policy, _)| policy);
         match named {
             Some(path) if attached != Some(self.applicable(Kind::RowAccessPolicy, path)?.id) => {
                 Err(refusal::invalid(format!("policy {path} is not attached")))
             }
-            _ => self.require_detachable(attached),
+            _ => self.require_applicable(attached),
         }
     }
 
-    fn require_detachable(&self, policy: Option<Id>) -> Result<()> {
+    fn require_applicable(&self, policy: Option<Id>) -> Result<()> {
         match policy.and_then(|id| self.catalog.get(id)) {
             Some(it) if !self.scope().applies_any(it.kind()) => self.scope().require(it, "APPLY"),
             _ => Ok(()),
@@ -117,9 +142,10 @@ impl Run<'_> {
     }
 
     pub(super) fn is_attached(&self, policy: Id) -> bool {
-        let on_table = |it: &Object| it.part::<Table>().policies().any(|id| id == policy);
+        let mut shapes = self.catalog.objects().filter_map(|it| it.shape().ok().flatten());
         let on_tag = |it: &Object| it.part::<Tag>().masking_policies.contains(&policy);
-        self.catalog.tables().any(on_table) || self.catalog.all(Kind::Tag).any(on_tag)
+        shapes.any(|it| it.policies().any(|id| id == policy))
+            || self.catalog.all(Kind::Tag).any(on_tag)
     }
 }
 

@@ -1,12 +1,14 @@
 //! Creating tables and changing their columns.
 
+use std::borrow::Cow;
+
 use super::create::{Site, labelled};
 use super::{Run, iceberg};
-use crate::sandbox::catalog::{Body, Iceberg, Id, Kind, Table, Tags, View};
+use crate::sandbox::catalog::{Body, Iceberg, Id, Kind, Table, TableColumn, Tags};
 use crate::sandbox::query::{ColumnDefault, DataType};
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::syntax::ast::{
-    ColumnChange, ColumnDefinition, TableChange, TableDefinition, TableSource,
+    ColumnChange, ColumnDefinition, PolicyUse, TableChange, TableDefinition, TableSource, TagValues,
 };
 use crate::sandbox::syntax::{self, Options};
 use crate::warehouse::Ident;
@@ -85,7 +87,7 @@ impl Run<'_> {
         if !cluster_by.is_empty() {
             self.cluster(id, cluster_by)?;
         }
-        columns.iter().try_for_each(|column| self.govern_column(id, column))?;
+        self.govern_columns(id, &columns)?;
         if let Some(policy) = &definition.row_access_policy {
             self.add_row_access_policy(id, policy)?;
         }
@@ -154,14 +156,24 @@ impl Run<'_> {
     }
 
     /// Done once every column exists, since `USING` may name a later one.
-    fn govern_column(&mut self, id: Id, column: &ColumnDefinition) -> Result<()> {
-        if let Some(policy) = &column.masking_policy {
-            self.set_masking_policy(id, &column.name, policy, false)?;
-        }
-        self.tag_column(id, &column.name, &column.tags)
+    fn govern_columns(&mut self, id: Id, columns: &[ColumnDefinition]) -> Result<()> {
+        columns.iter().try_for_each(|column| {
+            self.govern_column(id, &column.name, column.masking_policy.as_ref(), &column.tags)
+        })
     }
 
-    fn cluster(&mut self, id: Id, expressions: Vec<String>) -> Result<()> {
+    pub(super) fn govern_column(
+        &mut self,
+        id: Id,
+        name: &Ident,
+        policy: Option<&PolicyUse>,
+        tags: &TagValues,
+    ) -> Result<()> {
+        policy.iter().try_for_each(|policy| self.set_masking_policy(id, name, policy, false))?;
+        self.tag_column(id, name, tags)
+    }
+
+    pub(super) fn cluster(&mut self, id: Id, expressions: Vec<String>) -> Result<()> {
         let object = &self.catalog[id];
         if !expressions.is_empty() {
             if object.iceberg().is_some_and(|it| !it.partition_by.is_empty()) {
@@ -183,7 +195,7 @@ impl Run<'_> {
                 columns.retain(|column| !(if_not_exists && table.column(&column.name).is_ok()));
                 columns.iter().try_for_each(|it| self.add_column(&mut table, it.clone()))?;
                 *self.catalog.edit_part(id) = table;
-                columns.iter().try_for_each(|column| self.govern_column(id, column))?;
+                self.govern_columns(id, &columns)?;
                 keys.into_iter().try_for_each(|key| self.add_key(id, key))?;
             }
             TableChange::DropColumns { columns, if_exists } => {
@@ -245,7 +257,7 @@ impl Run<'_> {
     }
 
     async fn alter_column(&mut self, id: Id, name: &Ident, change: ColumnChange) -> Result<()> {
-        let mut column = self.catalog[id].part::<Table>().column(name)?.clone();
+        let mut column = self.shape(id)?.column(name)?.clone();
         match change {
             ColumnChange::NotNull(not_null) => {
                 if not_null {
@@ -261,26 +273,36 @@ impl Run<'_> {
             ColumnChange::UnsetMaskingPolicy => return self.unset_masking_policy(id, name),
             ColumnChange::Tags(values) => return self.tag_column(id, name, &values),
         }
-        *self.catalog.edit_part::<Table>(id).column_mut(name)? = column;
-        Ok(())
+        self.edit_column(id, name, |old| *old = column)
     }
 
-    pub(super) fn comment_on_view_columns(
+    /// The columns of a table or a view.
+    pub(super) fn shape(&self, id: Id) -> Result<Cow<'_, Table>> {
+        Ok(self.catalog[id].shape()?.unwrap_or_default())
+    }
+
+    pub(super) fn edit_column(
         &mut self,
         id: Id,
-        changes: Vec<(Ident, ColumnChange)>,
+        name: &Ident,
+        edit: impl FnOnce(&mut TableColumn),
     ) -> Result<()> {
-        let columns = &mut self.catalog.edit_part::<View>(id).columns;
-        for (name, change) in changes {
-            let ColumnChange::Comment(comment) = change else {
-                return Err(refusal::unsupported(
-                    "changing a view's column, other than its comment",
-                ));
-            };
-            let column = columns.iter_mut().find(|column| column.name == name);
-            column.ok_or_else(|| refusal::invalid_identifier(name))?.comment = comment;
+        self.catalog.edit(id).edit_shape(|table| table.column_mut(name).map(edit))
+    }
+
+    /// The columns of a view or a dynamic table come from its query, so few changes apply.
+    pub(super) async fn alter_derived(&mut self, id: Id, change: TableChange) -> Result<()> {
+        let is_a_label = |(_, change): &(Ident, ColumnChange)| {
+            !matches!(change, ColumnChange::NotNull(_) | ColumnChange::DropDefault)
+        };
+        let kind = self.catalog[id].kind();
+        match &change {
+            TableChange::AlterColumns(changes) if changes.iter().all(is_a_label) => {}
+            TableChange::AddRowAccessPolicy(_) | TableChange::DropRowAccessPolicy { .. } => {}
+            TableChange::ClusterBy(_) if kind == Kind::DynamicTable => {}
+            _ => return Err(refusal::unsupported(format!("this ALTER {}", kind.keyword()))),
         }
-        Ok(())
+        self.alter_table(id, change).await
     }
 }
 

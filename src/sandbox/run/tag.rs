@@ -1,7 +1,7 @@
 //! Changing tags, and setting them on objects and columns.
 
 use super::Run;
-use crate::sandbox::catalog::{Id, Kind, Table, Tag, Tags};
+use crate::sandbox::catalog::{Id, Kind, Tag, Tags};
 use crate::sandbox::policies;
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::syntax::ast::{Path, TagChange, TagValues};
@@ -16,10 +16,9 @@ impl Run<'_> {
     }
 
     pub(super) fn tag_column(&mut self, id: Id, name: &Ident, values: &TagValues) -> Result<()> {
-        let tags = self.catalog[id].part::<Table>().column(name)?.tags.clone();
+        let tags = self.shape(id)?.column(name)?.tags.clone();
         let tags = self.retagged(tags, values)?;
-        self.catalog.edit_part::<Table>(id).column_mut(name)?.tags = tags;
-        Ok(())
+        self.edit_column(id, name, |column| column.tags = tags)
     }
 
     fn retagged(&self, mut tags: Tags, values: &TagValues) -> Result<Tags> {

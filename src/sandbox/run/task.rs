@@ -82,6 +82,11 @@ impl Run<'_> {
         Ok(())
     }
 
+    pub(super) fn editable_task(&mut self, id: Id) -> Result<&mut Task> {
+        self.require_suspended_root(id)?;
+        Ok(self.catalog.edit_part(id))
+    }
+
     fn root_of(&self, id: Id) -> &Object {
         let object = &self.catalog[id];
         object.part::<Task>().after.first().map_or(object, |predecessor| self.root_of(*predecessor))

@@ -3,7 +3,7 @@
 use super::ast::{Alteration, Command, Reference};
 use super::cursor::Cursor;
 use super::options::{Options, Value};
-use super::{governance, table};
+use super::{block, governance, table};
 use crate::sandbox::catalog::Kind;
 use crate::sandbox::refusal::{self, Result};
 
@@ -38,7 +38,15 @@ pub fn alter(cursor: &mut Cursor) -> Result<Command> {
         Alteration::ManagedAccess(true)
     } else if cursor.take("DISABLE MANAGED ACCESS") {
         Alteration::ManagedAccess(false)
-    } else if matches!(kind, Kind::Table | Kind::IcebergTable | Kind::View) {
+    } else if kind == Kind::Task && cursor.take("MODIFY AS") {
+        let start = cursor.start();
+        block::stored(cursor)?;
+        Alteration::TaskBody(cursor.text_since(start))
+    } else if kind == Kind::Task && cursor.take("MODIFY WHEN") {
+        Alteration::TaskCondition(Some(cursor.expression()?))
+    } else if kind == Kind::Task && cursor.take("REMOVE WHEN") {
+        Alteration::TaskCondition(None)
+    } else if matches!(kind, Kind::Table | Kind::IcebergTable | Kind::View | Kind::DynamicTable) {
         Alteration::Table(table::change(cursor, kind == Kind::IcebergTable)?)
     } else {
         return Err(cursor.unsupported(&format!("ALTER {} ...", kind.keyword())));

@@ -16,6 +16,11 @@ pub struct Statement {
 #[derive(Clone, Debug)]
 pub enum Command {
     Query(String),
+    /// `EXECUTE USING POLICY_CONTEXT(CURRENT_ROLE => 'role') AS query`.
+    QueryAsIf {
+        role: Ident,
+        query: String,
+    },
     Explain(String),
     ExplainChanges(Box<Create>),
     /// `INSERT`, `UPDATE`, `DELETE` or `MERGE`.
@@ -167,6 +172,7 @@ pub struct Block {
 pub struct Create {
     pub target: Reference,
     pub or_replace: bool,
+    pub or_alter: bool,
     pub if_not_exists: bool,
     pub copy_grants: bool,
     pub tags: TagValues,
@@ -187,13 +193,11 @@ pub enum Definition {
     Table(TableDefinition),
     View {
         secure: bool,
-        columns: Vec<ColumnLabel>,
-        query: String,
+        derivation: Derivation,
     },
     DynamicTable {
         transient: bool,
-        columns: Vec<ColumnLabel>,
-        query: String,
+        derivation: Derivation,
     },
     Pipe {
         copy: String,
@@ -281,11 +285,22 @@ pub struct KeyDefinition {
     pub rely: bool,
 }
 
+/// What defines a view or a dynamic table.
+#[derive(Clone, Debug)]
+pub struct Derivation {
+    pub columns: Vec<ColumnLabel>,
+    pub cluster_by: Vec<String>,
+    pub row_access_policy: Option<PolicyUse>,
+    pub query: String,
+}
+
 /// A column of a view or dynamic table, whose type comes from the query.
 #[derive(Clone, Debug)]
 pub struct ColumnLabel {
     pub name: Ident,
     pub comment: Option<String>,
+    pub masking_policy: Option<PolicyUse>,
+    pub tags: TagValues,
 }
 
 #[derive(Clone, Debug)]
@@ -302,6 +317,9 @@ pub enum Alteration {
     Tags(TagValues),
     Tag(TagChange),
     PolicyBody(String),
+    TaskBody(String),
+    /// `None` is `REMOVE WHEN`.
+    TaskCondition(Option<String>),
 }
 
 #[derive(Clone, Debug)]

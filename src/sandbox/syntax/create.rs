@@ -2,7 +2,7 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::ast::{ColumnLabel, Create, Definition};
+use super::ast::{ColumnLabel, Create, Definition, Derivation};
 use super::cursor::Cursor;
 use super::options::Options;
 use super::{block, governance, procedure, table};
@@ -12,12 +12,16 @@ use crate::sandbox::refusal::{self, Result};
 
 pub fn create(cursor: &mut Cursor) -> Result<Create> {
     let or_replace = cursor.take("OR REPLACE");
+    let or_alter = !or_replace && cursor.take("OR ALTER");
     let secure = cursor.sees("SECURE VIEW") && cursor.take("SECURE");
     let transient = ["TABLE", "DYNAMIC TABLE", "ICEBERG TABLE", "SCHEMA", "DATABASE"]
         .iter()
         .any(|kind| cursor.sees(&format!("TRANSIENT {kind}")))
         && cursor.take("TRANSIENT");
     let kind = cursor.take_kind().ok_or_else(|| cursor.unsupported("CREATE"))?;
+    if or_alter && kind != Kind::DynamicTable {
+        return Err(refusal::unsupported(format!("CREATE OR ALTER {}", kind.keyword())));
+    }
     let if_not_exists = cursor.take("IF NOT EXISTS");
     if or_replace && if_not_exists {
         return Err(refusal::invalid("options IF NOT EXISTS and OR REPLACE are incompatible"));
@@ -25,6 +29,7 @@ pub fn create(cursor: &mut Cursor) -> Result<Create> {
     let mut create = Create {
         target: cursor.path()?.of(kind),
         or_replace,
+        or_alter,
         if_not_exists,
         copy_grants: false,
         tags: Vec::new(),
@@ -35,13 +40,9 @@ pub fn create(cursor: &mut Cursor) -> Result<Create> {
         Kind::Table | Kind::IcebergTable => {
             Definition::Table(table::definition(cursor, &mut create, transient)?)
         }
-        Kind::View => {
-            let (columns, query) = labelled_query(cursor, &mut create)?;
-            Definition::View { secure, columns, query }
-        }
+        Kind::View => Definition::View { secure, derivation: derivation(cursor, &mut create)? },
         Kind::DynamicTable => {
-            let (columns, query) = labelled_query(cursor, &mut create)?;
-            Definition::DynamicTable { transient, columns, query }
+            Definition::DynamicTable { transient, derivation: derivation(cursor, &mut create)? }
         }
         Kind::Schema | Kind::Database => {
             let managed_access = kind == Kind::Schema && cursor.take("WITH MANAGED ACCESS");
@@ -98,20 +99,38 @@ pub fn expect_as(cursor: &mut Cursor) -> Result<()> {
     if cursor.take("AS") { Ok(()) } else { Err(cursor.unsupported("the clause")) }
 }
 
-fn labelled_query(cursor: &mut Cursor, create: &mut Create) -> Result<(Vec<ColumnLabel>, String)> {
+fn derivation(cursor: &mut Cursor, create: &mut Create) -> Result<Derivation> {
     let columns = cursor.optional_list(column_label)?;
-    while common_clause(cursor, create)? {}
+    let (mut cluster_by, mut row_access_policy) = (Vec::new(), None);
+    loop {
+        if create.target.kind == Kind::DynamicTable && cursor.take("CLUSTER BY") {
+            cluster_by = table::cluster_keys(cursor)?;
+        } else if cursor.take("WITH ROW ACCESS POLICY") || cursor.take("ROW ACCESS POLICY") {
+            row_access_policy = Some(governance::row_access_policy(cursor)?);
+        } else if !common_clause(cursor, create)? {
+            break;
+        }
+    }
+    if columns.is_empty() && !cluster_by.is_empty() {
+        return Err(refusal::invalid("CLUSTER BY needs a list of the columns"));
+    }
     expect_as(cursor)?;
-    Ok((columns, cursor.rest()?))
+    Ok(Derivation { columns, cluster_by, row_access_policy, query: cursor.rest()? })
 }
 
 fn column_label(cursor: &mut Cursor) -> Result<ColumnLabel> {
     let name = cursor.ident()?;
-    let comment = cursor.take("COMMENT").then(|| cursor.string()).transpose()?;
-    if matches!(cursor.peek(0), Token::Word(_)) {
-        return Err(cursor.unsupported("the column clause"));
+    let mut label = ColumnLabel { name, comment: None, masking_policy: None, tags: Vec::new() };
+    while matches!(cursor.peek(0), Token::Word(_)) {
+        if cursor.take("COMMENT") {
+            label.comment = Some(cursor.string()?);
+        } else if cursor.take("WITH MASKING POLICY") || cursor.take("MASKING POLICY") {
+            label.masking_policy = Some(governance::masking_policy(cursor)?);
+        } else if !governance::with_tags(cursor, &mut label.tags)? {
+            return Err(cursor.unsupported("the column clause"));
+        }
     }
-    Ok(ColumnLabel { name, comment })
+    Ok(label)
 }
 
 fn pipe(cursor: &mut Cursor, create: &mut Create) -> Result<Definition> {

@@ -2,11 +2,13 @@
 
 use sqlparser::tokenizer::Token;
 
-use super::ast::{Alteration, Policy, PolicyUse, TagChange, TagValues};
+use super::ast::{Alteration, Command, Policy, PolicyUse, TagChange, TagValues};
 use super::create::parameter;
 use super::cursor::Cursor;
+use super::options::Options;
 use crate::sandbox::catalog::Kind;
 use crate::sandbox::refusal::Result;
+use crate::warehouse::Ident;
 
 /// `(parameters) RETURNS type -> body`.
 pub fn policy(cursor: &mut Cursor) -> Result<Policy> {
@@ -91,4 +93,14 @@ pub fn alteration(cursor: &mut Cursor, kind: Kind) -> Result<Option<Alteration>>
         return Ok(None);
     };
     Ok(Some(Alteration::Tag(change)))
+}
+
+/// What follows `EXECUTE USING POLICY_CONTEXT`.
+pub fn query_as_if(cursor: &mut Cursor) -> Result<Command> {
+    let mut context = Options::default();
+    context.parse_arguments(cursor)?;
+    let role = Ident::exact(context.require::<String>("CURRENT_ROLE")?);
+    context.finish("the POLICY_CONTEXT")?;
+    cursor.expect("AS")?;
+    Ok(Command::QueryAsIf { role, query: cursor.rest()? })
 }

@@ -136,6 +136,7 @@ fn command(cursor: &mut Cursor) -> Result<Command> {
             cursor.rewind(start);
             cursor.expression().map(Command::Execute)
         }
+        "EXECUTE" if cursor.take("USING POLICY_CONTEXT") => governance::query_as_if(cursor),
         "EXECUTE" if cursor.take("TASK") => cursor.path().map(Command::ExecuteTask),
         "EXPLAIN" if sees_query(cursor) => cursor.rest().map(Command::Explain),
         "EXPLAIN" if cursor.take("CHANGES CREATE") => {

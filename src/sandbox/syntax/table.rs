@@ -43,7 +43,7 @@ pub fn definition(
     }
 }
 
-fn cluster_keys(cursor: &mut Cursor) -> Result<Vec<String>> {
+pub fn cluster_keys(cursor: &mut Cursor) -> Result<Vec<String>> {
     cursor.take("LINEAR");
     cursor.list(Cursor::expression)
 }

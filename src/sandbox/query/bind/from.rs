@@ -13,7 +13,7 @@ use crate::sandbox::query::run::scan::{self, Feed};
 use crate::sandbox::query::source::{Argument, Source, Table};
 use crate::sandbox::query::syntax::{self, fold};
 use crate::sandbox::query::typed::Typed;
-use crate::warehouse::Ident;
+use crate::warehouse::{Ident, list};
 
 const MAX_VIEW_DEPTH: usize = 20;
 
@@ -33,6 +33,11 @@ impl Binder<'_> {
                 index_hints,
             } if with_hints.is_empty() && partitions.is_empty() && index_hints.is_empty() => {
                 self.named(name, version.as_ref())?.aliased(alias.as_ref())
+            }
+            TableFactor::Table { name, alias, args: Some(given), version: None, .. }
+                if name.to_string().eq_ignore_ascii_case("DYNAMIC_TABLE_REFRESH_BOUNDARY") =>
+            {
+                self.across_a_boundary(&given.args)?.aliased(alias.as_ref())
             }
             TableFactor::Derived { lateral: false, subquery, alias, sample: None } => {
                 self.query(subquery)?.aliased(alias.as_ref())
@@ -71,6 +76,12 @@ impl Binder<'_> {
         let source = self.resolver.table(&name, at)?;
         let name = if let Some(table) = source.as_table() { full_name(table, &name) } else { name };
         Ok(self.source(source)?.known_as(&name))
+    }
+
+    fn across_a_boundary(self, arguments: &[ast::FunctionArg]) -> Result<Relation> {
+        let name = Ident::parse_path(&list(arguments))
+            .map_err(|_| error::syntax("a refresh boundary takes the name of one object"))?;
+        Ok(self.source(self.resolver.across_a_boundary(&name)?)?.known_as(&name))
     }
 
     fn point_in_time(self, version: &ast::TableVersion) -> Result<DateTime<Utc>> {
