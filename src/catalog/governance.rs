@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::grants::shown_name;
 use super::{Kind, Result, full_name, unexpected};
-use crate::warehouse::{Client, Ident, ObjectName, list, literal};
+use crate::warehouse::{Client, Ident, ObjectName, Rows, list, literal};
+
+const TAG_NAME: [&str; 3] = ["TAG_DATABASE", "TAG_SCHEMA", "TAG_NAME"];
 
 /// A policy, as it is attached to one table.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -25,6 +27,15 @@ pub struct Policy {
 impl Policy {
     pub const MASKING: &str = "MASKING POLICY";
     pub const ROW_ACCESS: &str = "ROW ACCESS POLICY";
+
+    pub fn can_be_carried(&self) -> bool {
+        [Self::MASKING, Self::ROW_ACCESS].contains(&self.kind.as_str())
+    }
+
+    /// Every column that it masks or is given.
+    pub fn columns(&self) -> impl Iterator<Item = &Ident> {
+        self.column.iter().chain(&self.arguments)
+    }
 
     /// What follows `WITH`, `SET` or `ADD` to attach it.
     pub fn clause(&self) -> String {
@@ -46,15 +57,9 @@ impl fmt::Display for Policy {
 
 /// Those that the session's roles can see, sorted.
 pub async fn policies(client: &Client, kind: Kind, name: &ObjectName) -> Result<Vec<Policy>> {
-    let domain = if kind == Kind::View { kind } else { Kind::Table };
-    let sql = format!(
-        "SELECT * FROM TABLE({}.INFORMATION_SCHEMA.POLICY_REFERENCES(REF_ENTITY_NAME => {}, \
-         REF_ENTITY_DOMAIN => '{domain}'))",
-        name.database,
-        literal(name)
-    );
+    let domain = if kind == Kind::View { "VIEW" } else { "TABLE" };
     let mut policies = Vec::new();
-    for row in client.recall(&sql).await?.iter() {
+    for row in references(client, name, domain).await?.iter() {
         let column = row.optional("REF_COLUMN_NAME").map(Ident::exact);
         let arguments: Vec<String> =
             serde_json::from_str(row.optional("REF_ARG_COLUMN_NAMES").unwrap_or("[]"))
@@ -72,9 +77,27 @@ pub async fn policies(client: &Client, kind: Kind, name: &ObjectName) -> Result<
     Ok(policies)
 }
 
-/// The names of a masking policy's arguments, the masked value first, and its body.
-pub async fn masking_rule(client: &Client, policy: &ObjectName) -> Result<(Vec<Ident>, String)> {
-    let rows = client.recall(&format!("DESCRIBE MASKING POLICY {policy}")).await?;
+async fn references(client: &Client, name: &ObjectName, domain: &str) -> Result<Rows> {
+    let sql = format!(
+        "SELECT * FROM TABLE({}.INFORMATION_SCHEMA.POLICY_REFERENCES(REF_ENTITY_NAME => {}, \
+         REF_ENTITY_DOMAIN => '{domain}'))",
+        name.database,
+        literal(name)
+    );
+    client.recall(&sql).await
+}
+
+/// Whether `tag` has a policy. A role may see one only as it applies to `table`, and a column's own
+/// policy hides it there, so both are asked.
+pub async fn masks(client: &Client, tag: &ObjectName, table: &ObjectName) -> Result<bool> {
+    let is_brought = |row| full_name(row, TAG_NAME).is_ok_and(|name| name == *tag);
+    Ok(references(client, table, "TABLE").await?.iter().any(is_brought)
+        || !references(client, tag, "TAG").await?.cells.is_empty())
+}
+
+/// The names of a policy's arguments, any masked value first, and its body.
+pub async fn policy_rule(client: &Client, policy: &Policy) -> Result<(Vec<Ident>, String)> {
+    let rows = client.recall(&format!("DESCRIBE {} {}", policy.kind, policy.name)).await?;
     let row = rows.single()?;
     let signature = super::text::tokens(row.text("signature")?);
     let after_a_break = signature
@@ -111,6 +134,13 @@ pub async fn tags(client: &Client, table: &ObjectName) -> Result<Vec<Tag>> {
     read_tags(client, &format!("{own} UNION ALL {of_columns}")).await
 }
 
+/// Those that any table or view beside `table` has, from its schema, database or account.
+pub async fn inherited_tags(client: &Client, table: &ObjectName) -> Result<Vec<Tag>> {
+    let levels = ["SCHEMA", "DATABASE", "ACCOUNT"];
+    let queries = levels.map(|level| tags_at(table, "TAG_REFERENCES", "TABLE", level));
+    read_tags(client, &queries.join(" UNION ALL ")).await
+}
+
 pub async fn pipe_tags(client: &Client, pipe: &ObjectName) -> Result<Vec<Tag>> {
     read_tags(client, &tags_at(pipe, "TAG_REFERENCES", "PIPE", "PIPE")).await
 }
@@ -128,7 +158,7 @@ async fn read_tags(client: &Client, query: &str) -> Result<Vec<Tag>> {
     let mut tags = Vec::new();
     for row in client.recall(query).await?.iter() {
         tags.push(Tag {
-            name: full_name(row, ["TAG_DATABASE", "TAG_SCHEMA", "TAG_NAME"])?,
+            name: full_name(row, TAG_NAME)?,
             value: row.optional("TAG_VALUE").unwrap_or_default().to_owned(),
             column: row.optional("COLUMN_NAME").map(Ident::exact),
         });

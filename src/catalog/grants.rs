@@ -16,7 +16,8 @@ pub enum Grantee {
         database: Ident,
         name: Ident,
     },
-    /// A share, an application or the like, described in words. Such grants are never replayed.
+    Share(Ident),
+    /// An application or the like, described in words. Such grants are never replayed.
     Other(String),
 }
 
@@ -35,6 +36,7 @@ impl fmt::Display for Grantee {
         match self {
             Self::Role(name) => write!(f, "ROLE {name}"),
             Self::DatabaseRole { database, name } => write!(f, "DATABASE ROLE {database}.{name}"),
+            Self::Share(name) => write!(f, "SHARE {name}"),
             Self::Other(description) => f.write_str(description),
         }
     }
@@ -55,6 +57,10 @@ impl fmt::Display for Grant {
 }
 
 impl Grant {
+    pub fn of(privilege: &str, grantee: Grantee) -> Self {
+        Self { grantee, privilege: privilege.to_owned(), grant_option: false }
+    }
+
     /// Whether a view can carry it. The rest are for writing, and do nothing on a view.
     pub fn is_for_reading(&self) -> bool {
         matches!(self.privilege.as_str(), "SELECT" | "REFERENCES")
@@ -197,6 +203,8 @@ fn read_grantee(row: Row<'_>, kind_column: &str, database: &Ident) -> Result<Gra
             let bare = name.strip_prefix(&format!("{database}.")).unwrap_or(name);
             Grantee::DatabaseRole { database: database.clone(), name: shown_name(bare) }
         }
+        // A share's name has its account before it.
+        "SHARE" => Grantee::Share(shown_name(name.rsplit('.').next().unwrap_or(name))),
         kind => Grantee::Other(format!("{kind} {name}")),
     })
 }
@@ -224,7 +232,7 @@ pub async fn roles_in_session(
             Grantee::DatabaseRole { name, .. } => {
                 Some((grantee, "IS_DATABASE_ROLE_IN_SESSION", name))
             }
-            Grantee::Other(_) => None,
+            Grantee::Share(_) | Grantee::Other(_) => None,
         })
         .enumerate()
         .collect();

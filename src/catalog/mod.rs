@@ -8,6 +8,7 @@ mod grants;
 mod objects;
 mod pipes;
 mod queries;
+pub mod rewrite;
 mod tables;
 mod tasks;
 pub mod text;
@@ -16,7 +17,9 @@ mod users;
 pub use column_type::{ColumnType, UNSIZED_BINARY, UNSIZED_TEXT};
 pub use copy::CopyStatement;
 pub use definitions::{Definition, ExistingView};
-pub use governance::{Policy, Tag, masking_rule, metric_functions, pipe_tags, policies, tags};
+pub use governance::{
+    Policy, Tag, inherited_tags, masks, metric_functions, pipe_tags, policies, policy_rule, tags,
+};
 pub use grants::{
     FutureGrant, Grant, Grantee, Grants, direct_grants, future_grants, grants_on, roles_behind,
     roles_in_session,
@@ -36,11 +39,11 @@ pub use tables::{
     relation, table,
 };
 pub use tasks::{
-    StoredProcedure, Stream, Task, last_success, procedure_name, procedures, runs_in_flight,
-    streams, tasks,
+    StoredProcedure, Stream, Task, TaskCode, last_success, procedure_name, procedures,
+    runs_in_flight, streams, tasks,
 };
 
-pub use users::{Derived, Job, Users};
+pub use users::{Dependency, Job, Users, dependencies};
 
 use crate::warehouse::{Client, Ident, ObjectName, Row, Rows, WarehouseError, literal};
 

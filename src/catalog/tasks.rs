@@ -1,8 +1,10 @@
 //! Tasks, and the streams and procedures that they use.
 
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use super::{Result, Scope, full_name, show, unexpected};
+use super::{Result, Scope, full_name, owned, show, unexpected};
 use crate::warehouse::{Client, Ident, ObjectName, list, literal};
 
 #[derive(Clone, Debug)]
@@ -14,14 +16,30 @@ pub struct Task {
     pub predecessors: Vec<ObjectName>,
     /// None for a serverless task.
     pub warehouse: Option<Ident>,
+    /// The task that runs when the graph that it roots has ended.
+    pub finalizer: Option<ObjectName>,
+    pub code: TaskCode,
+}
+
+/// What a task runs, and when.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskCode {
+    pub body: String,
+    pub condition: Option<String>,
     pub schedule: Option<String>,
+}
+
+impl TaskCode {
     /// Its `WHEN` condition and its body.
-    pub code: String,
+    pub fn text(&self) -> String {
+        format!("{}\n{}", self.condition.as_deref().unwrap_or_default(), self.body)
+    }
 }
 
 pub async fn tasks(client: &Client, scope: Scope<'_>) -> Result<Vec<Task>> {
     show(client, "TASKS", scope, |name, row| {
         let text = |column| row.optional(column).unwrap_or_default();
+        let relations: Value = text("task_relations").parse().unwrap_or_default();
         Ok(Task {
             name,
             id: row.text("id")?.to_owned(),
@@ -30,8 +48,12 @@ pub async fn tasks(client: &Client, scope: Scope<'_>) -> Result<Vec<Task>> {
             predecessors: serde_json::from_str(row.optional("predecessors").unwrap_or("[]"))
                 .map_err(unexpected)?,
             warehouse: row.optional("warehouse").filter(|name| *name != "null").map(Ident::exact),
-            schedule: row.optional("schedule").map(str::to_owned),
-            code: format!("{}\n{}", text("condition"), text("definition")),
+            finalizer: relations["FinalizerTask"].as_str().and_then(|name| name.parse().ok()),
+            code: TaskCode {
+                body: text("definition").trim().trim_end_matches(';').to_owned(),
+                condition: owned(row.optional("condition")),
+                schedule: owned(row.optional("schedule")),
+            },
         })
     })
     .await
@@ -79,6 +101,7 @@ pub struct Stream {
     pub name: ObjectName,
     /// What it is on and, where that is a view, the tables below.
     sources: String,
+    pub is_append_only: bool,
     pub created_on: DateTime<Utc>,
     pub stale: bool,
     /// When it may go stale, unless it is consumed first.
@@ -87,13 +110,20 @@ pub struct Stream {
 
 impl Stream {
     pub fn is_on(&self, table: &ObjectName) -> bool {
-        let ObjectName { database, schema, name } = table;
-        // Accounts differ in whether they quote these names.
-        let unquoted = format!("{}.{}.{}", database.as_str(), schema.as_str(), name.as_str());
-        [table.to_string(), unquoted]
-            .iter()
-            .any(|spelling| self.sources.contains(&format!(",{spelling},")))
+        spellings(table).iter().any(|spelling| self.sources.contains(spelling))
     }
+
+    /// Whether it is on the table itself, and not on a view over it.
+    pub fn is_directly_on(&self, table: &ObjectName) -> bool {
+        spellings(table).iter().any(|spelling| self.sources.starts_with(spelling))
+    }
+}
+
+/// Accounts differ in whether they quote the names of a stream's sources.
+fn spellings(table: &ObjectName) -> [String; 2] {
+    let ObjectName { database, schema, name } = table;
+    let unquoted = format!("{}.{}.{}", database.as_str(), schema.as_str(), name.as_str());
+    [format!(",{table},"), format!(",{unquoted},")]
 }
 
 pub async fn streams(client: &Client, scope: Scope<'_>) -> Result<Vec<Stream>> {
@@ -102,6 +132,7 @@ pub async fn streams(client: &Client, scope: Scope<'_>) -> Result<Vec<Stream>> {
         Ok(Stream {
             name,
             sources: format!(",{},{},", text("table_name"), text("base_tables").replace(", ", ",")),
+            is_append_only: text("mode") == "APPEND_ONLY",
             created_on: row.timestamp("created_on")?,
             stale: row.flag("stale"),
             stale_after: row.timestamp("stale_after").ok(),
@@ -110,6 +141,7 @@ pub async fn streams(client: &Client, scope: Scope<'_>) -> Result<Vec<Stream>> {
     .await
 }
 
+#[derive(Clone)]
 pub struct StoredProcedure {
     pub name: ObjectName,
     /// Such as `VARCHAR, NUMBER`: with the name, what tells overloads apart.

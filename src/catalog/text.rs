@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::rewrite::BOUNDARY;
 use crate::warehouse::{Ident, ObjectName};
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
@@ -114,6 +115,27 @@ pub fn policy_clauses(ddl: &str) -> usize {
     tokens(ddl).windows(2).filter(is_clause).count()
 }
 
+/// Whether a table's DDL attaches a policy or a tag.
+pub fn has_governance(ddl: &str) -> bool {
+    let is_a_tag = |pair: &[Token]| pair[0].is("TAG") && pair[1].is("(");
+    policy_clauses(ddl) > 0 || tokens(ddl).windows(2).any(is_a_tag)
+}
+
+/// Whether a query does more with a column of this name than select it as it is.
+pub fn computes_with(query: &str, column: &Ident) -> bool {
+    let tokens = tokens(query);
+    let is_any = |token: &Token<'_>, words: &[&str]| words.iter().any(|word| token.is(word));
+    tokens.iter().enumerate().any(|(index, token)| {
+        let level = tokens[..index].iter().rev().take_while(|it| it.depth >= token.depth);
+        let mut clauses =
+            level.filter(|it| it.depth == token.depth && is_any(it, &["SELECT", "FROM"]));
+        let is_selected = clauses.next().is_some_and(|clause| clause.is("SELECT"))
+            && is_any(&tokens[index - 1], &["SELECT", "DISTINCT", ",", "AS"])
+            && tokens.get(index + 1).is_some_and(|next| is_any(next, &[",", "FROM", "AS"]));
+        !is_selected && Ident::parse_path(token.text).is_ok_and(|path| path.last() == Some(column))
+    })
+}
+
 /// An expression without its letter case, parentheses and casts, any of which Snowflake may change
 /// when it stores one.
 pub fn gist(expression: &str) -> String {
@@ -168,11 +190,21 @@ impl Code {
     }
 
     pub fn reads(&self, table: &ObjectName) -> bool {
-        self.names_after_any(&["FROM", "JOIN", ","]).any(|name| name == *table)
+        self.names_after_any(&["FROM", "JOIN", ",", BOUNDARY]).any(|name| name == *table)
     }
 
     pub fn writes(&self, table: &ObjectName) -> bool {
         self.written().any(|name| name == *table)
+    }
+
+    /// Whether it gives `table` rows without naming the columns.
+    pub fn inserts_by_position(&self, table: &ObjectName) -> bool {
+        let is_the_table = |word: &str| self.home.resolve(word).is_ok_and(|name| name == *table);
+        self.writes(table)
+            && self.words.windows(2).any(|pair| {
+                (is_the_table(&pair[0]) || pair[0].eq_ignore_ascii_case("INSERT"))
+                    && ends_with_any(pair, &["VALUES", "SELECT", "WITH"])
+            })
     }
 
     pub fn written(&self) -> impl Iterator<Item = ObjectName> {

@@ -6,9 +6,9 @@ use super::objects::View;
 use super::text::Code;
 use super::{
     CopyStatement, DynamicTable, Pipe, Result, Scope, StoredProcedure, Stream, Task,
-    dynamic_tables, pipes, procedures, streams, tasks, views,
+    dynamic_tables, full_name, pipes, procedures, streams, tasks, views,
 };
-use crate::warehouse::{Client, Ident, ObjectName, code};
+use crate::warehouse::{Client, Ident, ObjectName, Row, WarehouseError, code, list, literal};
 
 #[derive(Default)]
 pub struct Users {
@@ -17,7 +17,6 @@ pub struct Users {
     pub jobs: Vec<Job>,
     /// Those of the database asked about, and of any other that a task calls into.
     pub procedures: Vec<StoredProcedure>,
-    /// Those of the database asked about.
     views: Vec<View>,
     dynamic_tables: Vec<DynamicTable>,
 }
@@ -28,6 +27,8 @@ pub struct Job {
     code: Vec<Code>,
     /// Those that it calls itself, with their argument types.
     pub procedures: Vec<(ObjectName, String)>,
+    /// The names of all that it reaches.
+    reached: Vec<ObjectName>,
 }
 
 impl Job {
@@ -43,17 +44,50 @@ impl Job {
         self.any_code(|code| code.mentions(stream))
     }
 
+    pub fn writes_any(&self, tables: &[ObjectName]) -> bool {
+        self.any_code(|code| tables.iter().any(|table| code.writes(table)))
+    }
+
+    pub fn reached<'a>(&self, users: &'a Users) -> impl Iterator<Item = &'a StoredProcedure> {
+        users.procedures.iter().filter(|procedure| self.reached.contains(&procedure.name))
+    }
+
     pub fn written(&self) -> BTreeSet<ObjectName> {
         self.code.iter().flat_map(Code::written).collect()
     }
 }
 
-/// A view or dynamic table that reads a table, perhaps through other views.
-pub struct Derived<'a> {
-    pub kind: &'static str,
-    pub name: &'a ObjectName,
-    /// False for an ordinary view.
-    pub stores_rows: bool,
+/// Something whose definition names a table or a view.
+#[derive(PartialEq)]
+pub struct Dependency {
+    /// As SQL names it, such as `DYNAMIC TABLE`.
+    pub kind: String,
+    pub name: ObjectName,
+}
+
+/// What depends on these objects, whoever can see it, as of up to three hours ago. None if the
+/// session may not read `ACCOUNT_USAGE`.
+pub async fn dependencies(client: &Client, of: &[ObjectName]) -> Result<Option<Vec<Dependency>>> {
+    let names = of.iter().map(|ObjectName { database, schema, name }| {
+        literal([database, schema, name].map(Ident::as_str).join("."))
+    });
+    let user = ["REFERENCING_DATABASE", "REFERENCING_SCHEMA", "REFERENCING_OBJECT_NAME"];
+    let sql = format!(
+        "SELECT DISTINCT {}, REFERENCING_OBJECT_DOMAIN FROM SNOWFLAKE.ACCOUNT_USAGE.OBJECT_DEPENDENCIES \
+         WHERE REFERENCED_DATABASE || '.' || REFERENCED_SCHEMA || '.' || REFERENCED_OBJECT_NAME IN ({}) \
+         ORDER BY 1, 2, 3",
+        list(user),
+        list(names)
+    );
+    let rows = match client.recall(&sql).await {
+        Err(WarehouseError::Sql(error)) if error.code != code::CANCELLED => return Ok(None),
+        rows => rows?,
+    };
+    let read = |row: Row<'_>| {
+        let kind = row.text("REFERENCING_OBJECT_DOMAIN")?.replace('_', " ");
+        Ok(Dependency { kind, name: full_name(row, user)? })
+    };
+    rows.iter().map(read).collect::<Result<_>>().map(Some)
 }
 
 type Library = BTreeMap<Ident, Vec<StoredProcedure>>;
@@ -71,15 +105,15 @@ impl Users {
             pipes: pipes(client, Scope::Account).await?,
             jobs,
             procedures: library.into_values().flatten().collect(),
-            ..Self::followers(client, database).await?
+            ..Self::followers(client).await?
         })
     }
 
     /// Only those that follow a table's rows: streams, views and dynamic tables.
-    pub async fn followers(client: &Client, database: &Ident) -> Result<Self> {
+    pub async fn followers(client: &Client) -> Result<Self> {
         Ok(Self {
             streams: streams(client, Scope::Account).await?,
-            views: views(client, Scope::Database(database)).await?,
+            views: all_views(client).await?,
             dynamic_tables: dynamic_tables(client, Scope::Account).await?,
             ..Self::default()
         })
@@ -114,6 +148,29 @@ impl Users {
         self.dynamic_tables.iter().filter(|table| table.text.is_empty()).map(|table| &table.name)
     }
 
+    /// Snowflake shows a secure view's query only to its owner.
+    pub fn unreadable_views(&self) -> impl Iterator<Item = &ObjectName> {
+        self.views.iter().filter(|view| view.text.is_empty()).map(|view| &view.name)
+    }
+
+    /// Whether the session sees an object of this name, and what it is on.
+    pub fn can_read(&self, name: &ObjectName) -> bool {
+        let views = self.views.iter().filter(|view| !view.text.is_empty()).map(|it| &it.name);
+        views
+            .chain(self.dynamic_tables.iter().map(|it| &it.name))
+            .chain(self.streams.iter().map(|it| &it.name))
+            .chain(self.pipes.iter().map(|it| &it.name))
+            .chain(self.jobs.iter().map(|it| &it.task.name))
+            .any(|seen| seen == name)
+    }
+
+    /// The tasks that run straight after `task`, its finalizer among them.
+    pub fn successors_of(&self, task: &ObjectName) -> Vec<&ObjectName> {
+        let children = self.jobs.iter().filter(|job| job.task.predecessors.contains(task));
+        let finalizer = self.job(task).and_then(|job| job.task.finalizer.as_ref());
+        children.map(|job| &job.task.name).chain(finalizer).collect()
+    }
+
     /// The root of the graph that `task` is in, as far up as it can be seen.
     pub fn root_of<'a>(&'a self, task: &'a Task) -> &'a Task {
         let parent = |child: &&Task| {
@@ -125,49 +182,74 @@ impl Users {
 
     /// The kind, name and code of everything that names `object`, apart from that object itself.
     pub fn naming(&self, object: &ObjectName) -> Vec<(&'static str, &ObjectName, Code)> {
-        let texts = (self.jobs.iter().map(|job| ("task", &job.task.name, &job.task.code)))
-            .chain(self.procedures.iter().map(|it| ("procedure", &it.name, &it.body)))
-            .chain(self.views.iter().map(|it| ("view", &it.name, &it.text)))
-            .chain(self.dynamic_tables.iter().map(|it| ("dynamic table", &it.name, &it.text)))
-            .chain(self.pipes.iter().map(|it| ("pipe", &it.name, &it.definition)));
+        let tasks = Vec::from_iter(self.jobs.iter().map(|job| job.task.code.text()));
+        let texts =
+            (self.jobs.iter().zip(&tasks).map(|(job, code)| ("task", &job.task.name, code)))
+                .chain(self.procedures.iter().map(|it| ("procedure", &it.name, &it.body)))
+                .chain(self.views.iter().map(|it| ("view", &it.name, &it.text)))
+                .chain(self.dynamic_tables.iter().map(|it| ("dynamic table", &it.name, &it.text)))
+                .chain(self.pipes.iter().map(|it| ("pipe", &it.name, &it.definition)));
         texts
-            .filter(|(_, name, text)| *name != object && may_name(text, object))
+            .filter(|(_, name, text)| *name != object && may_name(&text.to_uppercase(), object))
             .map(|(kind, name, text)| (kind, name, Code::new(text, name)))
             .filter(|(_, _, code)| code.mentions(object))
             .collect()
     }
 
-    pub fn derived_from(&self, tables: &[ObjectName]) -> Vec<Derived<'_>> {
-        let reads = |text: &str, home: &ObjectName, sources: &[ObjectName]| {
-            sources
-                .iter()
-                .any(|source| may_name(text, source) && Code::new(text, home).reads(source))
-        };
-        let mut views: Vec<_> = self.views.iter().collect();
-        let (mut sources, mut derived) = (tables.to_vec(), Vec::new());
-        while let Some(index) =
-            views.iter().position(|view| reads(&view.text, &view.name, &sources))
-        {
-            let View { name, materialized, .. } = views.swap_remove(index);
-            let kind = if *materialized { "materialized view" } else { "view" };
-            derived.push(Derived { kind, name, stores_rows: *materialized });
-            sources.push(name.clone());
+    /// The views that read one of `tables`, perhaps through other views, each after one that it reads.
+    pub fn views_over(&self, tables: &[ObjectName]) -> Vec<&View> {
+        let others = self.views.iter().filter(|view| !tables.contains(&view.name));
+        let mut others = Vec::from_iter(others.map(|view| (view, view.text.to_uppercase())));
+        let (mut sources, mut found) = (Vec::from_iter(tables), Vec::new());
+        while let Some(source) = sources.pop() {
+            let readers = others.extract_if(.., |(view, in_capitals)| {
+                may_name(in_capitals, source) && Code::new(&view.text, &view.name).reads(source)
+            });
+            for (view, _) in readers {
+                sources.push(&view.name);
+                found.push(view);
+            }
         }
-        let stored =
-            self.dynamic_tables.iter().filter(|table| reads(&table.text, &table.name, &sources));
-        derived.extend(stored.map(|table| Derived {
-            kind: "dynamic table",
-            name: &table.name,
-            stores_rows: true,
-        }));
-        derived
+        found
+    }
+
+    /// `tables`, and the names of the views over them.
+    pub fn with_views_over(&self, mut tables: Vec<ObjectName>) -> Vec<ObjectName> {
+        tables.extend(self.views_over(&tables).into_iter().map(|view| view.name.clone()));
+        tables
+    }
+
+    pub fn dynamic_tables_on(&self, sources: &[ObjectName]) -> Vec<&DynamicTable> {
+        let reads_one = |table: &&DynamicTable| {
+            let in_capitals = table.text.to_uppercase();
+            let mut named = sources.iter().filter(|source| may_name(&in_capitals, source));
+            named.any(|source| Code::new(&table.text, &table.name).reads(source))
+        };
+        self.dynamic_tables.iter().filter(reads_one).collect()
     }
 }
 
+/// An account can have more views than one listing holds, and is then read a database at a time.
+async fn all_views(client: &Client) -> Result<Vec<View>> {
+    match views(client, Scope::Account).await {
+        Err(WarehouseError::UnexpectedReply(_)) => {}
+        listed => return listed,
+    }
+    let mut all = Vec::new();
+    for row in client.recall("SHOW DATABASES").await?.iter() {
+        match views(client, Scope::Database(&row.ident("name")?)).await {
+            // It is listed, and the session may not use it.
+            Err(WarehouseError::Sql(error)) if error.code != code::CANCELLED => {}
+            listed => all.extend(listed?),
+        }
+    }
+    Ok(all)
+}
+
 /// A cheap test that spares splitting most texts into words.
-fn may_name(text: &str, object: &ObjectName) -> bool {
+fn may_name(in_capitals: &str, object: &ObjectName) -> bool {
     let name = object.name.as_str();
-    name.contains(['"', '\'', '\\']) || text.to_uppercase().contains(&name.to_uppercase())
+    name.contains(['"', '\'', '\\']) || in_capitals.contains(&name.to_uppercase())
 }
 
 async fn shelve(client: &Client, database: &Ident, library: &mut Library) -> Result<()> {
@@ -183,12 +265,12 @@ async fn shelve(client: &Client, database: &Ident, library: &mut Library) -> Res
 }
 
 async fn follow_calls(client: &Client, task: Task, library: &mut Library) -> Result<Job> {
-    let code = Code::new(&task.code, &task.name);
+    let code = Code::new(&task.code.text(), &task.name);
     let direct = code.calls();
-    let mut job = Job { task, code: vec![code], procedures: Vec::new() };
-    let (mut pending, mut seen) = (direct.clone(), Vec::new());
+    let mut job = Job { task, code: vec![code], procedures: Vec::new(), reached: Vec::new() };
+    let mut pending = direct.clone();
     while let Some(name) = pending.pop() {
-        if seen.contains(&name) {
+        if job.reached.contains(&name) {
             continue;
         }
         shelve(client, &name.database, library).await?;
@@ -200,7 +282,7 @@ async fn follow_calls(client: &Client, task: Task, library: &mut Library) -> Res
                 job.procedures.push((name.clone(), procedure.argument_types.clone()));
             }
         }
-        seen.push(name);
+        job.reached.push(name);
     }
     Ok(job)
 }

@@ -34,6 +34,7 @@ impl Check {
     pub const COLUMNS: Self = Self::new("columns").waived(Waiving::Never);
     pub const DIFFERENCE: Self = Self::new("difference").waived(Waiving::EvenBeforeItRuns);
     pub const READERS: Self = Self::new("readers");
+    pub const DEPENDANTS: Self = Self::new("dependants");
     pub const PIPE: Self = Self::new("pipe");
     pub const READ_COST: Self = Self::new("read_cost");
     pub const DRIFT: Self = Self::new("drift");

@@ -1,5 +1,6 @@
 //! Reading a plan's YAML with errors that name the line, and the keys that every kind of plan has.
 
+mod dependants;
 mod error;
 mod expression;
 mod field;
@@ -11,8 +12,9 @@ mod yaml;
 
 use std::time::Duration;
 
+pub use dependants::NamedDependants;
 pub use error::PlanError;
-pub use expression::{Expression, OrderTerm};
+pub use expression::{Expression, ExpressionError, OrderTerm};
 pub use field::{Field, Section};
 #[cfg(test)]
 pub use file::MAX_BYTES;
@@ -35,6 +37,7 @@ pub const COMMON_KEYS: &[&str] = &[
     "readers",
     "build_warehouse",
     "files",
+    "dependants",
 ];
 
 /// The keys of every kind of plan.
@@ -53,6 +56,7 @@ pub struct Common {
     pub read_cost: ReadCost,
     /// A regular expression for the paths that the pipes are told of, where that is not all of them.
     pub files: Option<String>,
+    pub dependants: NamedDependants,
 }
 
 impl Common {
@@ -74,6 +78,9 @@ impl Common {
             build_warehouse: plan.optional("build_warehouse", |name| name.ident())?,
             read_cost: plan.optional("read_cost", ReadCost::read)?.unwrap_or_default(),
             files: plan.optional("files", |field| field.regex(".*[.]csv"))?,
+            dependants: plan
+                .optional("dependants", |field| NamedDependants::read(field, &table))?
+                .unwrap_or_default(),
             table,
             owner,
         })

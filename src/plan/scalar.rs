@@ -3,7 +3,7 @@
 use std::str::FromStr;
 
 use super::PlanError;
-use super::expression::ExpressionError;
+use super::expression::{Expression, ExpressionError};
 use super::field::{Field, suggest};
 use super::yaml::Value;
 use crate::warehouse::{Ident, NameError};
@@ -71,6 +71,18 @@ impl<'a> Field<'a> {
     pub fn sql<T: FromStr<Err = ExpressionError>>(&self) -> Result<T, PlanError> {
         let text = self.sql_text()?;
         text.parse().map_err(|error| self.error(format!("in `{text}`: {error}")))
+    }
+
+    /// A column, or an expression over at least one.
+    pub fn row_value(&self) -> Result<Expression, PlanError> {
+        if let Ok(column) = self.ident() {
+            return Ok(Expression::column(&column));
+        }
+        let value: Expression = self.sql()?;
+        match value.columns() {
+            [] => Err(self.error(format!("in `{value}`: {}", ExpressionError::Constant))),
+            _ => Ok(value),
+        }
     }
 
     /// `"Mixed"` looks like an exact name, but YAML takes the quotes and the name would fold.

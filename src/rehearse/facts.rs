@@ -26,11 +26,7 @@ impl Facts {
                 replica.kind.lasting_type(column)
             )
         }));
-        if object.kind != Kind::View {
-            let policies = catalog::policies(client, object.kind, name).await?;
-            facts.0.extend(policies.iter().map(ToString::to_string));
-            facts.0.extend(catalog::tags(client, name).await?.iter().map(ToString::to_string));
-        }
+        facts.0.extend(catalog::tags(client, name).await?.iter().map(ToString::to_string));
         facts.0.extend(object.comment.map(|comment| format!("the comment '{comment}'")));
         let on = format!("{} {name}", object.kind);
         let grants = catalog::grants_on(client, &on, &name.database).await?;
@@ -59,9 +55,10 @@ impl Facts {
         }
         facts.0.extend(catalog::tasks(client, Scope::Account).await?.iter().map(|task| {
             format!(
-                "the task {}, {}",
+                "the task {}, {}, as {}",
                 task.name,
-                if task.started { "started" } else { "suspended" }
+                if task.started { "started" } else { "suspended" },
+                task.code.text()
             )
         }));
         facts.0.extend(catalog::streams(client, Scope::Account).await?.iter().map(|stream| {
@@ -94,6 +91,8 @@ impl Facts {
             let default = column.default.as_deref().unwrap_or_default();
             format!("{name} column {place}, {} {} {null} {default}", column.name, column.data_type)
         }));
+        let policies = catalog::policies(client, kind, name).await?;
+        self.0.extend(policies.iter().map(|policy| format!("{name} with {policy}")));
         if kind == Kind::Table {
             let keys = catalog::keys(client, name).await?;
             self.0.extend(keys.iter().map(|key| format!("{name} with {}", key.declaration())));

@@ -41,6 +41,8 @@ pub struct Replica {
     readers: Vec<Reader>,
     feeds: Feeds,
     kind: Box<dyn KindPromises>,
+    /// Other people's views and dynamic tables.
+    bystanders: Vec<ObjectName>,
     pub real_rows: Option<usize>,
     pub gaps: Vec<Gap>,
     /// Where the real migration would stop, for a reason that the replica cannot show.
@@ -51,6 +53,10 @@ struct Reader {
     role: Ident,
     /// Whether the role inherits the owner, in which case nothing can be hidden from it.
     inherits_owner: bool,
+    /// Whether it may go on reading the table that holds the rows.
+    is_a_keeper: bool,
+    /// Conditions that the policies let none of its rows meet.
+    never_gets: Vec<String>,
 }
 
 pub struct Options {

@@ -8,7 +8,7 @@ use super::plan_edit::PlanEdit;
 use super::replica::MADE_UP_PREFIX;
 use super::site::{answer, no_room};
 use super::trial::{Action, OPERATOR, Rehearsal, Trial, yes};
-use super::{Promise, Snapshot, Watch, WrongSetting};
+use super::{Promise, Reader, Snapshot, Watch, WrongSetting};
 use crate::catalog::{self, Object, Scope};
 use crate::contract::PlanFile;
 use crate::controller::ApplyOptions;
@@ -24,6 +24,19 @@ pub async fn name_is_readable(trial: &Trial, after: &str) -> Result<()> {
         let refusal = answer(trial.site.read_as(role, &query).await)?.err();
         let fault = refusal.map(|why| format!("after `{after}`, {role} cannot read: {why}"));
         trial.note(Promise::P2, fault);
+    }
+    Ok(())
+}
+
+pub async fn policies_hold(trial: &Trial, after: &str) -> Result<()> {
+    for Reader { role, never_gets, .. } in &trial.replica().readers {
+        for sign in never_gets {
+            let query = format!("SELECT 1 FROM {} WHERE {sign} LIMIT 1", trial.table());
+            let has_lapsed = answer(trial.site.read_as(role, &query).await)?
+                .is_ok_and(|rows| !rows.cells.is_empty());
+            let fault = format!("after `{after}`, a policy lets {role} get rows where {sign}");
+            trial.note(Promise::P4, has_lapsed.then_some(fault));
+        }
     }
     Ok(())
 }
@@ -94,17 +107,20 @@ async fn every_file_is_loaded_once(trial: &Trial, end: Phase) -> Result<()> {
     Ok(())
 }
 
-/// The replica has no other table, so whatever else is named after it is the migration's.
+/// The replica has no other table, so all but the bystanders named after it are the migration's.
 async fn internals(trial: &Trial) -> Result<Vec<Object>> {
     let mut objects = catalog::objects(&trial.site.admin, Scope::Family(trial.table())).await?;
-    objects.retain(|object| object.name != *trial.table());
+    objects
+        .retain(|it| it.name != *trial.table() && !trial.replica().bystanders.contains(&it.name));
     Ok(objects)
 }
 
 async fn internals_are_hidden(trial: &Trial) -> Result<()> {
     for Object { name, .. } in internals(trial).await? {
         let query = format!("SELECT 1 FROM {name} LIMIT 1");
-        for reader in trial.replica().readers.iter().filter(|reader| !reader.inherits_owner) {
+        let holds_the_rows = name == trial.replica().kind.loaded_table(Phase::Observe);
+        let may_read = |it: &Reader| it.inherits_owner || it.is_a_keeper && holds_the_rows;
+        for reader in trial.replica().readers.iter().filter(|reader| !may_read(reader)) {
             let read = answer(trial.site.read_as(&reader.role, &query).await)?;
             trial.note(Promise::P4, read.ok().map(|_| format!("{} can read {name}", reader.role)));
         }

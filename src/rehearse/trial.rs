@@ -148,6 +148,7 @@ impl Subject for Trial {
 
     async fn inspect(&self, after: &str) -> Result<()> {
         promises::name_is_readable(self, after).await?;
+        promises::policies_hold(self, after).await?;
         promises::switch_is_proven(self, after).await?;
         self.replica().kind.between_requests(self, after).await
     }

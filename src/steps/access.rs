@@ -119,7 +119,7 @@ async fn refusal(client: &Client, object: &ObjectName) -> Result<Option<Refusal>
     }
 }
 
-/// All but `owner` who hold SELECT by one of `grants`, themselves or through a database role.
+/// All but shares and `owner` who hold SELECT by one of `grants`, themselves or through a database role.
 pub async fn readers_behind(
     client: &Client,
     grants: &[Grant],
@@ -128,7 +128,7 @@ pub async fn readers_behind(
     let selecting = grants.iter().filter(|grant| grant.privilege == "SELECT");
     let grantees = selecting.map(|grant| grant.grantee.clone()).collect();
     let mut readers = client.with_every_role(catalog::roles_behind(client, grantees)).await?;
-    readers.retain(|reader| reader.as_role() != Some(owner));
+    readers.retain(|it| it.as_role() != Some(owner) && !matches!(it, Grantee::Share(_)));
     Ok(readers)
 }
 

@@ -37,6 +37,8 @@ pub struct Discard {
     pub what: Leftover,
     /// When the baseline was taken. An object made later is not the one that the plan meant.
     pub baseline: DateTime<Utc>,
+    /// Those who have been given its successor, and so do not need it.
+    pub moved: Vec<Grantee>,
 }
 
 /// Journals, once, that an object is kept and why.
@@ -48,10 +50,10 @@ pub fn keep(replay: &Replay, what: impl Display, reason: &str) -> Result<Probe> 
 pub async fn dependents(client: &Client, name: &ObjectName) -> Result<Vec<String>> {
     let users = Users::read(client, &name.database).await?;
     let naming = users.naming(name).into_iter().map(|(kind, user, _)| format!("the {kind} {user}"));
-    let children = users.jobs.iter().filter(|job| job.task.predecessors.contains(name));
+    let children = users.successors_of(name).into_iter();
     let streams = users.streams_on(std::slice::from_ref(name)).into_iter();
     let mut found: Vec<_> = naming
-        .chain(children.map(|job| format!("the task {}", job.task.name)))
+        .chain(children.map(|task| format!("the task {task}")))
         .chain(streams.map(|stream| format!("the stream {}", stream.name)))
         .collect();
     if catalog::table(client, name).await?.is_some() {
@@ -115,7 +117,10 @@ impl Discard {
         let (dependents, grants) = client.with_every_role(look).await;
         let (mut dependents, grants) = (dependents?, grants?);
         let grantees = grants.others.iter().map(|grant| &grant.grantee);
-        let shares = grantees.filter(|grantee| matches!(grantee, Grantee::Other(_)));
+        let shares = grantees.filter(|grantee| {
+            matches!(grantee, Grantee::Share(_) | Grantee::Other(_))
+                && !self.moved.contains(grantee)
+        });
         dependents.extend(shares.map(ToString::to_string));
         if !dependents.is_empty() {
             return Ok(Some(format!("it is still used by {}", list(dependents))));

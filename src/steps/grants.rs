@@ -88,18 +88,29 @@ impl Securable {
 }
 
 pub enum Wanted {
-    /// No grants at all.
-    Nobody,
-    /// No grant for reading. Writers keep theirs. What it takes is saved for [`Wanted::Restored`].
-    NoReaders,
+    Exactly(Vec<Grant>),
+    /// No grant for reading, but that `keepers` keep theirs and the `lent` ones are made. Writers keep
+    /// theirs too. What it takes is saved for [`Wanted::Restored`].
+    NoReaders {
+        keepers: Vec<Grantee>,
+        lent: Vec<Grant>,
+    },
     /// The grants for reading that [`CaptureReaders`] last saw, or else these.
     CapturedReaders(Vec<Grant>),
     /// The grants that the table holds, plus the name's readers if it `takes_the_name`, or else
     /// plus those that [`Wanted::NoReaders`] took from it. A role that has since lost its grant on
-    /// the name gets nothing back.
-    Restored { takes_the_name: bool, on_the_name: Vec<Grant>, on_the_table: Vec<Grant> },
+    /// the name gets nothing back, and the `lent` grants end.
+    Restored {
+        takes_the_name: bool,
+        on_the_name: Vec<Grant>,
+        on_the_table: Vec<Grant>,
+        lent: Vec<Grant>,
+    },
     /// The grants that an earlier step saved under this key. With none saved, it is left alone.
-    AsSaved { key: CaptureKey<Vec<Grant>>, baseline: Vec<Grant> },
+    AsSaved {
+        key: CaptureKey<Vec<Grant>>,
+        baseline: Vec<Grant>,
+    },
 }
 
 /// Grants and revokes until the object holds exactly the `wanted` grants. It starts from what is
@@ -120,20 +131,24 @@ impl SetGrants {
             name: named!("hide", "revoke the grants on {}", object.name.name),
             expected: FutureGrant::on(object.kind, future),
             on: Securable::Owned(object),
-            wanted: Wanted::Nobody,
+            wanted: Wanted::Exactly(Vec::new()),
         }
     }
 
     fn wanted(&self, held: &[Grant], replay: &Replay) -> Result<Vec<Grant>> {
         let writers = held.iter().filter(|grant| !grant.is_for_reading()).cloned();
         Ok(match &self.wanted {
-            Wanted::Nobody => Vec::new(),
-            Wanted::NoReaders => writers.collect(),
+            Wanted::Exactly(grants) => grants.clone(),
+            Wanted::NoReaders { keepers, lent } => {
+                let kept =
+                    held.iter().filter(|it| it.is_for_reading() && keepers.contains(&it.grantee));
+                writers.chain(kept.chain(lent).cloned()).collect()
+            }
             Wanted::AsSaved { key, baseline } => replay.captured(key)?.unwrap_or(baseline.clone()),
             Wanted::CapturedReaders(baseline) => {
                 writers.chain(captured_readers(replay)?.unwrap_or(baseline.clone())).collect()
             }
-            Wanted::Restored { takes_the_name, on_the_name, on_the_table } => {
+            Wanted::Restored { takes_the_name, on_the_name, on_the_table, lent } => {
                 let former = former_readers(replay, on_the_name)?;
                 let is_kept = |grant: &&Grant| !former.iter().any(|lost| covers(grant, lost));
                 let mut wanted: Vec<_> = match takes_the_name {
@@ -141,7 +156,8 @@ impl SetGrants {
                     false => replay.captured(&TAKEN)?.unwrap_or(on_the_table.clone()),
                 };
                 wanted.retain(|grant| *takes_the_name || is_kept(&grant));
-                wanted.extend(held.iter().filter(|it| !takes_the_name || is_kept(it)).cloned());
+                let held = held.iter().filter(|grant| !lent.contains(grant));
+                wanted.extend(held.filter(|it| !takes_the_name || is_kept(it)).cloned());
                 wanted
             }
         })
@@ -154,12 +170,14 @@ impl SetGrants {
                 let option = if grant.grant_option { " WITH GRANT OPTION" } else { "" };
                 format!("GRANT {} ON {on} TO {}{option}", grant.privilege, grant.grantee)
             });
-        // CASCADE, because a grantee may have passed the privilege on.
+        // CASCADE, because a role may have passed the privilege on.
         let revoked =
             held.iter().filter(|has| !wanted.iter().any(|grant| covers(grant, has))).map(|has| {
                 let only_the_option = wanted.iter().any(|grant| covers(has, grant));
                 let option = if only_the_option { "GRANT OPTION FOR " } else { "" };
-                format!("REVOKE {option}{} ON {on} FROM {} CASCADE", has.privilege, has.grantee)
+                let cascade =
+                    if matches!(has.grantee, Grantee::Share(_)) { "" } else { " CASCADE" };
+                format!("REVOKE {option}{} ON {on} FROM {}{cascade}", has.privilege, has.grantee)
             });
         granted.chain(revoked).collect()
     }
@@ -193,7 +211,7 @@ impl Step for SetGrants {
             &name.database,
         )
         .await?;
-        if matches!(self.wanted, Wanted::NoReaders) && !cx.replay.has_captured(&TAKEN) {
+        if matches!(self.wanted, Wanted::NoReaders { .. }) && !cx.replay.has_captured(&TAKEN) {
             let summary = format!("recorded who could read {}", name.name);
             // Release 0.1.0 may have revoked some without recording them. The baseline's grants are
             // used then.

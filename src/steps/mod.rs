@@ -4,6 +4,7 @@ mod access;
 mod claim;
 mod columns;
 mod conditional;
+mod dependants;
 mod discard;
 pub mod governance;
 mod grants;
@@ -11,16 +12,21 @@ mod identity;
 mod names;
 mod observation;
 mod read_cost;
+mod task_code;
 mod tasks;
 
 pub use access::{ReadAttempt, ReadTrials, check_readers, how_tested, readers_behind, try_reading};
 pub use claim::{Claim, Claimant, Marker, Orphan, Reclaim, claimed_tables};
 pub use columns::{RenameColumns, RestoreNotNull, SetKeys, SetProperty, rename_column};
 pub use conditional::{AfterAStop, Condition, only_while};
+pub use dependants::{
+    Definition, Dependants, Downstream, Redefine, Redefinition, broken_views, is_refreshing,
+};
 pub use discard::{Discard, Leftover, dependents, keep};
 pub use grants::{CaptureReaders, CarryOwner, Securable, SetGrants, Wanted, captured_readers};
 pub use identity::{Create, DropOwned, Original, Owned, Stamp};
 pub use names::{Rename, swap};
 pub use observation::{OpenWindow, WatchedDefinitions};
 pub use read_cost::Reads;
-pub use tasks::{SetTaskState, TaskRecord, WithRootSuspended};
+pub use task_code::{SetProcedureBody, SetTaskCode, TaskExists};
+pub use tasks::{NoteStoppedTasks, SetTaskState, TaskRecord, UnlessStopped, WithRootSuspended};

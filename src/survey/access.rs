@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::ops::Deref;
 
 use super::Survey;
-use crate::catalog::{self, Grant, Grantee, Grants};
+use crate::catalog::{self, Grant, Grantee, Grants, Policy};
 use crate::error::Result;
 use crate::files::PipeRecord;
 use crate::plan::Common;
+use crate::steps::governance::Protection;
 use crate::steps::{ReadAttempt, TaskRecord, readers_behind, try_reading};
 use crate::warehouse::{Ident, list};
 
@@ -71,7 +72,20 @@ impl Needs {
         }
     }
 
-    pub fn add_to_apply(&mut self, on: String, account_wide: &'static str) {
+    /// To attach these policies and tags to a new object.
+    pub fn add_to_carry(&mut self, protection: &Protection) {
+        for policy in protection.policies.iter().filter(|policy| !policy.through_tag) {
+            let is_mask = policy.kind == Policy::MASKING;
+            let account_wide =
+                if is_mask { "APPLY MASKING POLICY" } else { "APPLY ROW ACCESS POLICY" };
+            self.add_to_apply(format!("{} {}", policy.kind, policy.name), account_wide);
+        }
+        for tag in &protection.tags {
+            self.add_to_apply(format!("TAG {}", tag.name), "APPLY TAG");
+        }
+    }
+
+    fn add_to_apply(&mut self, on: String, account_wide: &'static str) {
         self.push(Need { on, privilege: "APPLY", or_else: Some(account_wide) });
     }
 

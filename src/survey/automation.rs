@@ -33,7 +33,7 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
             self.warn(
                 "tasks",
                 format!(
-                    "{} is the root of a graph: once it is suspended, nothing starts {children}",
+                    "{} is the root of a graph: while it is suspended, nothing starts {children}",
                     task.name
                 ),
             );

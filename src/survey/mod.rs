@@ -5,6 +5,7 @@
 
 mod access;
 mod automation;
+mod dependants;
 mod surroundings;
 mod way_back;
 

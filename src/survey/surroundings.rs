@@ -3,7 +3,7 @@
 use std::ops::Deref;
 
 use super::Survey;
-use crate::catalog::{self, Grant, Grantee, Users};
+use crate::catalog::{self, Grant, Grantee};
 use crate::error::Result;
 use crate::plan::Common;
 use crate::warehouse::{ObjectName, WarehouseError, list};
@@ -39,23 +39,12 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         Ok(())
     }
 
-    pub fn refuse_unreadable_dynamic_tables(&mut self, users: &Users) {
-        for name in users.unreadable_dynamic_tables() {
-            let text = format!(
-                "the query of {name} is hidden from you, and may read the table; have its owner run \
-                 `GRANT MONITOR ON DYNAMIC TABLE {name} TO ROLE {}`",
-                self.plan.owner
-            );
-            self.refuse("dynamic_tables", text);
-        }
-    }
-
     /// The shares and the like that hold one of `grants`, themselves or through a database role.
     pub async fn outsiders(&mut self, grants: &[Grant]) -> Result<Vec<Grantee>> {
         let mut grantees: Vec<_> = grants.iter().map(|grant| grant.grantee.clone()).collect();
         grantees.dedup();
         let found = self.client.with_every_role(catalog::roles_behind(self.client, grantees)).await;
         let found = self.attempt("shares", "looking for shares behind database roles", found)?;
-        Ok(found.into_iter().flatten().filter(|it| matches!(it, Grantee::Other(_))).collect())
+        Ok(found.into_iter().flatten().filter(|it| it.as_role().is_none()).collect())
     }
 }

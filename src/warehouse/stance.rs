@@ -84,6 +84,15 @@ impl Client {
         Ok(result)
     }
 
+    /// The same, even inside [`Self::with_every_role`].
+    pub async fn as_role_alone<T>(&self, role: &Ident, work: impl Future<Output = T>) -> Result<T> {
+        self.as_role(role, async {
+            self.state().stance.wanted.secondary_roles = Some(false);
+            work.await
+        })
+        .await
+    }
+
     /// Does `work` with all of the user's roles, because `SHOW` hides what a role cannot access.
     pub async fn with_every_role<T>(&self, work: impl Future<Output = T>) -> T {
         let before = self.state().stance.wanted.secondary_roles.replace(true);

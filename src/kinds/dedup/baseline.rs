@@ -3,6 +3,9 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::dependants::Neighbours;
+use super::governance::Governance;
+use super::key::RecordKey;
 use crate::catalog::{
     Column, Definition, ExistingView, FutureGrant, Grant, Grants, Key, Object, PipeStatus,
 };
@@ -30,6 +33,11 @@ pub struct Baseline {
     /// Whether the view's finished-at column shows when a refresh made the row readable.
     #[serde(default)]
     pub shows_refresh_times: bool,
+    #[serde(default)]
+    pub neighbours: Neighbours,
+    /// Whether the table has search optimization.
+    #[serde(default)]
+    pub is_search_optimized: bool,
 }
 
 /// Definitions and grants: the part of the baseline that loading data does not change.
@@ -45,14 +53,21 @@ pub struct Shape {
     pub grants: Grants,
     pub future_grants: Vec<FutureGrant>,
     pub view: Option<ExistingView>,
-    /// The deduplication key.
-    pub key: Vec<Ident>,
+    pub key: RecordKey,
     /// The roles to test.
     pub readers: Vec<Ident>,
     pub task: Option<TaskRecord>,
     pub stream: Option<Definition<ObjectName>>,
     pub procedure: Option<Definition<String>>,
     pub pipes: Vec<PipeRecord>,
+    /// The expressions of the table's clustering key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_by: Option<String>,
+    #[serde(default, skip_serializing_if = "Governance::is_empty")]
+    pub governance: Governance,
+    /// Whether a share holds the name, itself or through a database role.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
 impl Shape {

@@ -5,7 +5,7 @@ use super::mechanism::COMMIT_TIME;
 use crate::catalog::{self, Kind, Scope};
 use crate::error::Result;
 use crate::rehearse::dress::{Behaviour, Scratch};
-use crate::warehouse::{ObjectName, list};
+use crate::warehouse::{ObjectName, list, literal};
 
 impl Migration {
     pub fn behaviours(&self) -> Vec<Behaviour> {
@@ -54,8 +54,29 @@ impl Migration {
                 losers_keep_up_with_their_watermark,
             ));
         }
+        if !self.governance().policies().is_empty() {
+            all.push(Behaviour::new(
+                "policy_context_drops_roles",
+                "a role that POLICY_CONTEXT simulates has none of the session's own",
+                a_simulated_role_stands_alone,
+            ));
+        }
         all
     }
+}
+
+/// Otherwise the check `governance` would see every reader's rows as the owner does.
+async fn a_simulated_role_stands_alone(scratch: &Scratch) -> Result<()> {
+    let [table, policy] = ["T", "MASK"].map(|label| scratch.name(label));
+    let role = literal(scratch.lines("SELECT CURRENT_ROLE()").await?.concat());
+    let script = format!(
+        "CREATE MASKING POLICY {policy} AS (A INT) RETURNS INT -> IFF(IS_ROLE_IN_SESSION({role}), A, 0);
+         CREATE TABLE {table} (A INT WITH MASKING POLICY {policy}); INSERT INTO {table} VALUES (1)"
+    );
+    scratch.run(&script).await?;
+    let read =
+        format!("EXECUTE USING POLICY_CONTEXT(CURRENT_ROLE => 'PUBLIC') AS SELECT A FROM {table}");
+    Behaviour::expect(scratch.lines(&read).await?, ["0"])
 }
 
 /// With nothing downstream, it refreshes only when it is told to.

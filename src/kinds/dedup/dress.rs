@@ -4,15 +4,15 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::plan::DedupPlan;
-use super::rehearsal::{Flags, generator, source};
+use super::rehearsal::{Flags, deduplication, generator, source};
 use super::{Baseline, Dedup, Migration, names_of};
-use crate::catalog;
 use crate::error::Result;
 use crate::rehearse::dress::{DressReplica, ReplicaBuilder};
+use crate::steps::governance::Protection;
 use crate::warehouse::{ObjectName, list, literal};
 
 pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<DressReplica> {
-    let (plan, scratch): (&DedupPlan, _) = (builder.file.plan_as(), builder.scratch);
+    let plan: &DedupPlan = builder.file.plan_as();
     let real = Dedup::unstarted(plan, Baseline::deserialize(baseline)?)?;
     let shape = &real.baseline.shape;
     builder.behaviours.extend(real.behaviours());
@@ -21,8 +21,7 @@ pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<
 
     let table = builder.name().with_suffix(if shape.view.is_some() { "_RAW" } else { "" });
     let generator = generator(plan, shape, builder.table(&table, &source(shape)).await?);
-    let clustered = catalog::table(scratch.client(), &shape.source.name).await?;
-    builder.cluster_by(&table, clustered.and_then(|it| it.cluster_by).as_deref()).await?;
+    builder.cluster_by(&table, shape.cluster_by.as_deref()).await?;
     if let Some(view) = &shape.view {
         let filter = real.existing_filter(&plan.dedup.columns.duplicate_flag).unwrap_or_default();
         let columns = list(names_of(&view.columns));
@@ -31,6 +30,11 @@ pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<
     builder.make_up_rows(&table, &generator).await?;
     builder.pipes(&shape.pipes, &table, &generator).await?;
     real.stand_in_for_v1(&mut builder, &table).await?;
+    let name = builder.name();
+    for (holder, Protection { policies, tags }) in shape.governance.by_holder(&table, &name) {
+        builder.governance(holder, policies, tags).await?;
+    }
+    real.stand_in_for_neighbours(&mut builder, &table).await?;
 
     let file = builder.plan().await?;
     let flags = Flags::new(file.plan_as(), shape, table);
@@ -67,28 +71,37 @@ impl Migration {
             parts.insert("procedure".into(), procedure.into());
         }
         if let Some(task) = &shape.task {
-            parts
-                .insert("task".into(), builder.task("TASK", task, &body).await?.to_string().into());
+            let stand_in = builder.task("TASK", task, &body).await?;
+            if self.neighbours().v1_code.is_some() {
+                builder.successor(&stand_in, task).await?;
+            }
+            parts.insert("task".into(), stand_in.to_string().into());
         }
         builder.amend("v1", parts);
         Ok(())
     }
 
-    /// Flags the losers in `table`, or deletes them if there is no flag.
-    fn deduplicate(&self, table: &ObjectName) -> String {
-        let unique = self.row_identity();
-        let ranked = format!("(SELECT {unique}, {} AS CUTOVER_RANK FROM {table}) R", self.rank(""));
-        let same = format!("T.{unique} = R.{unique}");
-        match self.flag() {
-            Some(flag) => {
-                format!(
-                    "UPDATE {table} T SET {} = R.CUTOVER_RANK > 1 FROM {ranked} WHERE {same}",
-                    flag.name
-                )
-            }
-            None => {
-                format!("DELETE FROM {table} T USING {ranked} WHERE {same} AND R.CUTOVER_RANK > 1")
-            }
+    async fn stand_in_for_neighbours(
+        &self,
+        builder: &mut ReplicaBuilder<'_>,
+        table: &ObjectName,
+    ) -> Result<()> {
+        let (neighbours, mut purges) = (self.neighbours(), Vec::new());
+        if !neighbours.streams.is_empty() {
+            let stream = builder.scratch.name("OTHER_STREAM");
+            let sql = format!("CREATE STREAM {stream} ON TABLE {table} APPEND_ONLY = TRUE");
+            builder.optional("other teams' streams", &[sql]).await?;
         }
+        if let Some(purge) = neighbours.purges.first() {
+            let body = format!("DELETE FROM {table} WHERE FALSE");
+            purges.push(builder.task("PURGE", &purge.task, &body).await?);
+        }
+        builder.dependants(&neighbours.dependants, &purges).await
+    }
+
+    fn deduplicate(&self, table: &ObjectName) -> String {
+        let is_a_loser = format!("{} > 1{}", self.rank(""), self.or_is_a_delete());
+        let flag = self.flag().map(|flag| &flag.name);
+        deduplication(table, flag, &self.row_identity(), &is_a_loser)
     }
 }

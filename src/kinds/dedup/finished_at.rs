@@ -5,7 +5,7 @@ use super::Migration;
 use super::baseline::Shape;
 use super::plan::DedupPlan;
 use crate::catalog::Column;
-use crate::warehouse::{instant, list};
+use crate::warehouse::{Ident, instant, list};
 
 /// When the refresh that brought a row was committed, among the columns of the current winners.
 pub const REFRESHED_AT: &str = "CUTOVER_REFRESHED_AT";
@@ -51,6 +51,15 @@ impl Migration {
         }
         let candidates = list(candidates.into_iter().map(|value| column.cast(value)));
         column.cast(format!("COALESCE({candidates})"))
+    }
+
+    /// The other columns that the view's column may show the value of.
+    pub fn sources_of_finished_at(&self) -> Vec<Ident> {
+        let dedup = &self.plan.dedup;
+        let planned = dedup.finished_at.iter().flat_map(|expression| expression.columns());
+        let fallback = (!self.baseline.shows_refresh_times).then_some(&dedup.columns.ingested_at);
+        let is_shown = self.shows(&dedup.columns.finished_at);
+        planned.chain(fallback).filter(|_| is_shown).cloned().collect()
     }
 
     /// The rows of `view`, with every refresh's time made the baseline's, since the raw table

@@ -16,12 +16,14 @@ impl Migration {
         let columns =
             names_of(&self.baseline.shape.columns).iter().map(stored_as).collect::<Vec<_>>();
         let rows = if self.baseline.v1_deletes {
-            format!("(SELECT {} FROM {table} QUALIFY {} = 1)", list(columns), self.rank(""))
+            let (columns, rank) = (list(columns), self.rank(""));
+            self.without_deletes(format!("(SELECT {columns} FROM {table} QUALIFY {rank} = 1)"))
         } else if self.loads_set_the_flag() {
-            let (key, order) = (list(&self.baseline.shape.key), list(&self.plan.dedup.order_by));
+            let (key, order) = (self.key(), list(self.order()));
             let place = format!("ROW_NUMBER() OVER (PARTITION BY {key}, {flag} ORDER BY {order})");
+            let is_hidden = format!("NOT {flag} AND {place} > 1{}", self.or_is_a_delete());
             let values = columns.iter().map(|column| match *column == flag {
-                true => format!("IFF(NOT {flag} AND {place} > 1, TRUE, {flag}) AS {flag}"),
+                true => format!("IFF({is_hidden}, TRUE, {flag}) AS {flag}"),
                 false => column.to_string(),
             });
             format!("(SELECT {} FROM {table})", list(values))

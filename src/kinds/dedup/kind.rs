@@ -31,8 +31,10 @@ pub static KIND: MigrationKind = MigrationKind {
             Check::DIFFERENCE,
             check::ORACLE,
             check::LEGACY,
+            check::GOVERNANCE,
             check::REFRESH,
             Check::READERS,
+            Check::DEPENDANTS,
             check::INTERNALS_DENIED,
             Check::PIPE,
             Check::READ_COST,
@@ -75,6 +77,7 @@ pub mod check {
     /// It finds the same backfill as `oracle`.
     pub const ORDER: Check = Check { also_waived_with: Some(&ORACLE), ..Check::new("order") };
     pub const LEGACY: Check = Check::new("legacy");
+    pub const GOVERNANCE: Check = Check::new("governance");
     pub const REFRESH: Check = Check::new("refresh");
     pub const INTERNALS_DENIED: Check = Check::new("internals_denied");
     pub const FROZEN_HISTORY: Check = Check::new("frozen_history");

@@ -50,7 +50,7 @@ impl LegacyTable {
         let mut compared = shape.public_columns().to_vec();
         let own = [&roles.id, &roles.ingested_at, &roles.duplicate_flag, &roles.finished_at];
         compared.retain(|Column { name, .. }| {
-            shape.key.contains(name) || !(own.contains(&name) || is_aside(name))
+            shape.key.columns().contains(name) || !(own.contains(&name) || is_aside(name))
         });
         if !names_of(&compared).contains(&roles.file) {
             return refuse(format!(

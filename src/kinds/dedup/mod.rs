@@ -3,10 +3,13 @@
 mod baseline;
 mod behaviours;
 mod checks;
+mod dependants;
 mod discovery;
 mod dress;
 mod finished_at;
+mod governance;
 mod interim;
+mod key;
 mod kind;
 mod legacy;
 pub mod mechanism;
@@ -50,7 +53,7 @@ impl Plan for DedupPlan {
         let (v1, mut names) = (&self.dedup.v1, Names::of(self).internal());
         names.push(self.table.clone());
         names.extend(v1.task.iter().chain(&v1.stream).chain(v1.pipes.iter().flatten()).cloned());
-        names.extend(self.dedup.retire_also.iter().cloned());
+        names.extend(self.dedup.retire_also.iter().chain(self.dependants.changed()).cloned());
         names
     }
 
@@ -289,7 +292,7 @@ impl Migration {
     fn reads(&self) -> Reads {
         let (shape, roles) = (&self.baseline.shape, &self.plan.dedup.columns);
         let flag = &roles.duplicate_flag;
-        let key = shape.public_columns().iter().filter(|column| shape.key.contains(&column.name));
+        let key = shape.public_columns().iter().filter(|column| shape.key.has(&column.name));
         Reads {
             plan: self.plan.common.clone(),
             wanted: if self.shows(flag) { format!("{flag} = FALSE") } else { "TRUE".to_owned() },

@@ -8,8 +8,10 @@ use crate::journal::{Check, StreamLife};
 use crate::steps::WatchedDefinitions;
 use crate::warehouse::Client;
 
-const CHECKS: [Check; 7] = [
+const CHECKS: [Check; 9] = [
     Check::UNIQUE_KEYS,
+    check::GOVERNANCE,
+    Check::DEPENDANTS,
     check::REFRESH,
     Check::READERS,
     check::INTERNALS_DENIED,

@@ -1,18 +1,19 @@
 //! How V1's own code ranks rows.
 
+use super::key::RecordKey;
 use super::plan::Columns;
 use crate::catalog::text::{self, Token};
-use crate::catalog::{Column, Job, Users};
-use crate::plan::OrderTerm;
+use crate::catalog::{Column, Job, StoredProcedure, Users};
+use crate::plan::{Expression, OrderTerm};
 use crate::warehouse::Ident;
 
 /// How deep SQL may lie in strings: `EXECUTE IMMEDIATE` of a block that holds another.
 const NESTING: u8 = 2;
 
-/// A `PARTITION BY columns ORDER BY terms`.
+/// A `PARTITION BY key ORDER BY terms`.
 #[derive(PartialEq)]
 pub struct Ranking {
-    pub partition: Vec<Ident>,
+    pub partition: RecordKey,
     pub order: Vec<OrderTerm>,
 }
 
@@ -21,28 +22,15 @@ impl Ranking {
     /// one.
     pub fn of(job: &Job, users: &Users, columns: &[Column]) -> Option<Self> {
         let is_known = |name| columns.iter().any(|column| column.name == name);
-        let called = users
-            .procedures
-            .iter()
-            .filter(|procedure| job.procedures.iter().any(|(name, _)| *name == procedure.name));
-        let texts = called.map(|procedure| &procedure.body).chain([&job.task.code]);
-        let mut found = Vec::from_iter(texts.flat_map(|code| Self::all_in(code, NESTING)));
-        found.retain(|it| it.partition.iter().chain(it.ranked()).cloned().all(is_known));
+        let mut found = Vec::new();
+        for sql in sql_of(job, users) {
+            let tokens = text::tokens(&sql);
+            let starts = (0..tokens.len()).filter(|index| tokens[*index].is("PARTITION"));
+            found.extend(starts.filter_map(|index| Self::read(&sql, &tokens[index..])));
+        }
+        found.retain(|it| it.partition.columns().iter().chain(it.ranked()).cloned().all(is_known));
         found.dedup();
         found.pop().filter(|_| found.is_empty())
-    }
-
-    fn all_in(code: &str, nesting: u8) -> Vec<Self> {
-        let tokens = text::tokens(code);
-        let mut found = Vec::new();
-        for (index, token) in tokens.iter().enumerate() {
-            if token.is("PARTITION") {
-                found.extend(Self::read(code, &tokens[index..]));
-            } else if let Some(inner) = text::string_value(token.text).filter(|_| nesting > 0) {
-                found.extend(Self::all_in(&inner, nesting - 1));
-            }
-        }
-        found
     }
 
     fn read(code: &str, tokens: &[Token<'_>]) -> Option<Self> {
@@ -51,17 +39,16 @@ impl Ranking {
         let (partition, order) =
             clause.split_at(clause.iter().position(|token| token.is("ORDER"))?);
         let is_comma = |token: &Token<'_>| token.depth == depth && token.is(",");
-        let partition = partition.get(2..)?.split(is_comma).map(|item| match item {
-            [column] => Ident::parse_path(column.text).ok()?.pop(),
-            _ => None,
-        });
+        let parts = partition.get(2..)?.split(is_comma);
+        let parts = parts.map(|part| unqualified(code, part).parse::<Expression>().ok());
+        let parts = parts.map(|part| part.filter(|part| !part.columns().is_empty()));
         let order = order.get(2..)?.split(is_comma).map(|term| read_term(code, term));
         let order = order.collect::<Option<_>>()?;
-        Some(Self { partition: partition.collect::<Option<_>>()?, order })
+        Some(Self { partition: RecordKey(parts.collect::<Option<_>>()?), order })
     }
 
-    pub fn is_by(&self, key: &[Ident]) -> bool {
-        key.len() == self.partition.len() && key.iter().all(|name| self.partition.contains(name))
+    pub fn is_by(&self, RecordKey(key): &RecordKey) -> bool {
+        key.len() == self.partition.0.len() && key.iter().all(|it| self.partition.0.contains(it))
     }
 
     pub fn ranked(&self) -> impl Iterator<Item = &Ident> {
@@ -97,13 +84,7 @@ fn prefers_latest(order: &[OrderTerm], roles: &Columns, columns: &[Column]) -> b
 
 /// One of V1's terms as a plan must have it: without aliases, and with Snowflake's place for NULLs.
 fn read_term(code: &str, tokens: &[Token<'_>]) -> Option<OrderTerm> {
-    let mut sql = text::source(code, tokens).to_owned();
-    for token in tokens {
-        if let Ok([_, .., column]) = Ident::parse_path(token.text).as_deref() {
-            sql = sql.replacen(token.text, &column.to_string(), 1);
-        }
-    }
-    let mut term: OrderTerm = sql.parse().ok()?;
+    let mut term: OrderTerm = unqualified(code, tokens).parse().ok()?;
     if !tokens.iter().any(|token| token.is("NULLS")) {
         term.nulls_first = term.descending;
     }
@@ -129,4 +110,33 @@ mod tests {
         let describe = |it: Ranking| format!("{}: {}", list(it.partition), list(it.order));
         assert_eq!(list(Ranking::all_in(code, NESTING).into_iter().map(describe)), expected);
     }
+}
+
+/// The text of `tokens`, without the table or alias before each column.
+pub fn unqualified(code: &str, tokens: &[Token<'_>]) -> String {
+    let mut sql = text::source(code, tokens).to_owned();
+    for (index, token) in tokens.iter().enumerate().rev() {
+        let is_in_a_path = index > 0 && [":", "."].iter().any(|it| tokens[index - 1].is(it));
+        if let (Ok([_, .., column]), false) =
+            (Ident::parse_path(token.text).as_deref(), is_in_a_path)
+        {
+            let start = token.span.start - tokens[0].span.start;
+            sql.replace_range(start..start + token.text.len(), &column.to_string());
+        }
+    }
+    sql
+}
+
+/// The code of a task and of the procedures that it calls, and each string in it, which may be SQL.
+pub fn sql_of(job: &Job, users: &Users) -> Vec<String> {
+    let is_called = |it: &&StoredProcedure| job.procedures.iter().any(|(name, _)| *name == it.name);
+    let called = users.procedures.iter().filter(is_called).map(|it| it.body.clone());
+    let mut level = Vec::from_iter(called.chain([job.task.code.text()]));
+    let mut all = level.clone();
+    for _ in 0..NESTING {
+        let tokens = level.iter().flat_map(|code| text::tokens(code));
+        level = tokens.filter_map(|token| text::string_value(token.text)).collect();
+        all.extend(level.iter().cloned());
+    }
+    all
 }

@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use serde_json::Value;
 
 use super::checks::check_order;
+use super::dependants::Neighbours;
 use super::plan::DedupPlan;
 use super::survey::assess;
 use super::{Baseline, Shape, check};
@@ -27,6 +28,8 @@ pub struct Flags {
     key: String,
     /// Which rows readers want, as a condition on the name.
     wanted: String,
+    /// The condition that a row is a delete record.
+    is_a_delete: String,
     /// None if the table has no such column.
     flag: Option<Ident>,
     /// How many keys V1 itself showed twice before the migration.
@@ -48,7 +51,7 @@ impl Rehearsable for Rehearsal {
         rows: Option<u32>,
     ) -> Result<Replica> {
         let plan: &DedupPlan = file.plan_as();
-        let (Baseline { shape, rows: size, .. }, closed_window) =
+        let (Baseline { shape, rows: size, neighbours, .. }, closed_window) =
             cleared(assess(real, plan).await?)?;
         let mut replicator = Replicator::new(real, file, size).await?;
         replicator.gaps.extend(closed_window);
@@ -57,10 +60,11 @@ impl Rehearsable for Rehearsal {
         replicator
             .omit("retire_also", "those tables were not copied, so `retire` did not drop them");
 
-        let sample = rows.map(|rows| (rows, &shape.key[..]));
+        let sample = rows.map(|rows| (rows, &shape.key.0[..]));
         let generator = generator(plan, &shape, replicator.table(&source(&shape), sample).await?);
         let mut flags = Flags::new(plan, &shape, shape.source.name.clone());
         let order = order(&mut replicator, plan, &shape).await?;
+        replicator.cluster_by(&flags.source, shape.cluster_by.as_deref()).await?;
         if let Some(view) = &shape.view {
             replicator.view(&plan.table, view).await?;
         }
@@ -90,6 +94,14 @@ impl Rehearsable for Rehearsal {
         flags.shown_twice = flags.twice(&replicator.site.admin).await?;
         flags.wrong_order =
             flags.has_a_settled_loser(&replicator.site.admin).await?.then_some(order.backwards);
+        if plan.dedup.deleted_when.is_some() && !flags.has_a_delete(&replicator.site.admin).await? {
+            let detail = "no row met it; `--rows` copies real ones";
+            replicator.gaps.push(Gap::new("`deleted_when`", detail));
+        }
+        for (holder, own) in shape.governance.by_holder(&flags.source, &plan.table) {
+            replicator.governance(holder, &own.policies, &own.tags).await?;
+        }
+        copy_neighbours(&mut replicator, &shape, &neighbours).await?;
         // A stand-in does not look like V1, so the plan names each part.
         let parts = [
             ("task", shape.task.as_ref().map(|task| task.name.to_string())),
@@ -112,12 +124,47 @@ impl Rehearsable for Rehearsal {
     }
 }
 
+async fn copy_neighbours(
+    replicator: &mut Replicator<'_>,
+    shape: &Shape,
+    neighbours: &Neighbours,
+) -> Result<()> {
+    let mut purges = Vec::from_iter(neighbours.purges.iter().map(|purge| purge.task.clone()));
+    purges.sort_by_key(|task| task.root.is_some());
+    replicator.idle_writers(&purges, &shape.source.name).await?;
+    if let Some(task) = shape.task.as_ref().filter(|_| neighbours.v1_code.is_some()) {
+        replicator.successors(task).await?;
+    }
+    replicator.others_streams(&neighbours.streams, &shape.source.name).await?;
+    replicator.keepers(&neighbours.keepers).await?;
+    replicator.dependants(&neighbours.dependants).await
+}
+
+/// A statement that flags the rows of `table` that meet `is_a_loser`, or deletes them if there is no
+/// flag.
+pub fn deduplication(
+    table: &ObjectName,
+    flag: Option<&Ident>,
+    identity: &[Ident],
+    is_a_loser: &str,
+) -> String {
+    let ranked =
+        format!("(SELECT {}, {is_a_loser} AS CUTOVER_LOST FROM {table}) R", list(identity));
+    let same = Vec::from_iter(identity.iter().map(|it| format!("T.{it} = R.{it}"))).join(" AND ");
+    match flag {
+        Some(flag) => {
+            format!("UPDATE {table} T SET {flag} = R.CUTOVER_LOST FROM {ranked} WHERE {same}")
+        }
+        None => format!("DELETE FROM {table} T USING {ranked} WHERE {same} AND R.CUTOVER_LOST"),
+    }
+}
+
 /// `columns` are as the replica has them.
 pub fn generator(plan: &DedupPlan, shape: &Shape, columns: Vec<Column>) -> RowGenerator {
     let roles = &plan.dedup.columns;
     RowGenerator {
         columns,
-        key: shape.key.clone(),
+        key: shape.key.0.clone(),
         left_alone: vec![roles.duplicate_flag.clone(), roles.finished_at.clone()],
         file: Some(roles.file.clone()),
     }
@@ -135,8 +182,7 @@ pub fn source(shape: &Shape) -> Source<'_> {
     }
 }
 
-/// The plan's `order_by`, less the terms that the sandbox cannot evaluate. It ends in a unique
-/// column.
+/// The plan's `order_by`, less the terms that the sandbox cannot evaluate.
 async fn order(
     replicator: &mut Replicator<'_>,
     plan: &DedupPlan,
@@ -163,17 +209,16 @@ async fn order(
         let (descending, nulls_first) = (!descending, !nulls_first);
         OrderTerm { expression: expression.clone(), descending, nulls_first }.to_string()
     });
-    let last = plan.dedup.order_by.last().map(|term| term.expression.to_string());
     Ok(Ranking {
         backwards: backwards.collect(),
         terms: list(terms),
-        unique: last.unwrap_or_default(),
+        identity: shape.row_identity(&plan.dedup),
     })
 }
 
 struct Ranking {
     terms: String,
-    unique: String,
+    identity: Vec<Ident>,
     backwards: Vec<String>,
 }
 
@@ -186,7 +231,8 @@ impl Flags {
         Self {
             table: plan.table.clone(),
             source,
-            key: list(&shape.key),
+            key: shape.key.to_string(),
+            is_a_delete: plan.dedup.is_a_delete().unwrap_or_else(|| "FALSE".to_owned()),
             wanted: if is_shown { format!("{flag} = FALSE") } else { "TRUE".to_owned() },
             flag: is_in(&shape.columns).then(|| flag.clone()),
             shown_twice: 0,
@@ -229,14 +275,12 @@ impl Flags {
     async fn stand_in_for_v1(
         &self,
         site: &Site,
-        Ranking { terms, unique, .. }: &Ranking,
+        Ranking { terms, identity, .. }: &Ranking,
     ) -> Result<()> {
-        let (Self { source, key, .. }, Some(flag)) = (self, &self.flag) else { return Ok(()) };
-        let sql = format!(
-            "UPDATE {source} T SET {flag} = R.CUTOVER_LOST FROM (SELECT {unique}, \
-             ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {terms}) > 1 AS CUTOVER_LOST \
-             FROM {source}) R WHERE T.{unique} = R.{unique}"
-        );
+        let Self { source, key, is_a_delete, flag: Some(flag), .. } = self else { return Ok(()) };
+        let rank = format!("ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {terms})");
+        let sql =
+            deduplication(source, Some(flag), identity, &format!("{rank} > 1 OR {is_a_delete}"));
         Ok(site.admin.change(&sql).await.map(drop)?)
     }
 
@@ -246,23 +290,33 @@ impl Flags {
 
     async fn twice(&self, client: &Client) -> Result<u64> {
         let Self { table, wanted, key, .. } = self;
-        let keys = format!("SELECT {key} FROM {table} WHERE {wanted} GROUP BY {key}");
+        let keys = format!("SELECT 1 AS ONE FROM {table} WHERE {wanted} GROUP BY {key}");
         count(client, &format!("{keys} HAVING COUNT(*) > 1")).await
+    }
+
+    async fn has_a_delete(&self, client: &Client) -> Result<bool> {
+        let Self { source, is_a_delete, .. } = self;
+        Ok(count(client, &format!("SELECT 1 FROM {source} WHERE {is_a_delete}")).await? > 0)
+    }
+
+    /// How many keys of `table` meet `condition`, of those that have no delete record.
+    async fn keys(&self, client: &Client, table: &ObjectName, condition: &str) -> Result<u64> {
+        let Self { key, is_a_delete, .. } = self;
+        let having = format!("NOT BOOLOR_AGG({is_a_delete}) AND {condition}");
+        count(client, &format!("SELECT 1 AS ONE FROM {table} GROUP BY {key} HAVING {having}")).await
     }
 
     /// The keys that do not have exactly one row that is not flagged as a duplicate.
     async fn unsettled(&self, client: &Client) -> Result<u64> {
-        let Self { source, key, .. } = self;
         let flag = self.flag.as_ref().map_or("FALSE".to_owned(), Ident::to_string);
-        let keys = format!("SELECT {key} FROM {source} GROUP BY {key}");
-        count(client, &format!("{keys} HAVING SUM(IFF({flag}, 0, 1)) <> 1")).await
+        self.keys(client, &self.source, &format!("SUM(IFF({flag}, 0, 1)) <> 1")).await
     }
 
     async fn has_a_settled_loser(&self, client: &Client) -> Result<bool> {
-        let (Self { source, key, .. }, Some(flag)) = (self, &self.flag) else { return Ok(false) };
-        let keys = format!("SELECT {key} FROM {source} GROUP BY {key} HAVING BOOLOR_AGG({flag})");
+        let Some(flag) = &self.flag else { return Ok(false) };
         let is_settled = format!("SUM(IFF({flag}, 0, 1)) = 1 AND COUNT({flag}) = COUNT(*)");
-        Ok(count(client, &format!("{keys} AND {is_settled}")).await? > 0)
+        let condition = format!("BOOLOR_AGG({flag}) AND {is_settled}");
+        Ok(self.keys(client, &self.source, &condition).await? > 0)
     }
 }
 
@@ -284,7 +338,14 @@ impl KindPromises for Flags {
     }
 
     fn proof(&self) -> &'static [Check] {
-        &[Check::ROW_COUNT, Check::UNIQUE_KEYS, Check::COLUMNS, Check::DIFFERENCE, check::ORACLE]
+        &[
+            Check::ROW_COUNT,
+            Check::UNIQUE_KEYS,
+            Check::COLUMNS,
+            Check::DIFFERENCE,
+            check::ORACLE,
+            check::GOVERNANCE,
+        ]
     }
 
     fn is_moot(&self, check: Check) -> bool {
@@ -312,9 +373,8 @@ impl KindPromises for Flags {
         for table in catalog::dynamic_tables(client, Scope::Family(&self.table)).await? {
             client.change(&format!("ALTER DYNAMIC TABLE {} REFRESH", table.name)).await?;
         }
-        let keys =
-            format!("SELECT DISTINCT {} FROM {}", self.key, self.loaded_table(Phase::Observe));
-        let (keys, shown) = (count(client, &keys).await?, self.shown(client).await?);
+        let keys = self.keys(client, &self.loaded_table(Phase::Observe), "TRUE").await?;
+        let shown = self.shown(client).await?;
         let twice = self.twice(client).await?;
         Ok(vec![
             (Promise::P3, (twice > 0).then(|| format!("{twice} keys show twice at the end"))),

@@ -1,10 +1,13 @@
 //! What `plan` tells a reviewer, besides the SQL.
 
 use super::checks::leading_term;
+use super::mechanism::Shield;
+use super::steps::name::ViewSource;
 use super::{Migration, phase};
 use crate::engine::{Scan, Summary};
 use crate::journal::Phase;
-use crate::warehouse::{ObjectName, list};
+use crate::steps::governance::Protection;
+use crate::warehouse::{Ident, ObjectName, list};
 
 impl Migration {
     pub fn summarize(&self) -> Summary {
@@ -24,7 +27,7 @@ impl Migration {
         let shape = &self.baseline.shape;
         let facts = [
             ("mechanism", self.plan.dedup.mechanism.to_string()),
-            ("key", list(&shape.key)),
+            ("key", shape.key.to_string()),
             ("order", list(&self.plan.dedup.order_by)),
             ("readers", list(&shape.readers)),
             ("task", list(shape.task.iter().map(|task| &task.name))),
@@ -34,9 +37,61 @@ impl Migration {
             ("builds on", self.plan.build_warehouse().to_string()),
             ("observe", humantime::format_duration(self.plan.observe).to_string()),
         ];
+        let or_none = |value: String| if value.is_empty() { "none".to_owned() } else { value };
+        let mut facts = Vec::from(facts.map(|(name, value)| (name, or_none(value))));
+        facts.extend(
+            self.plan.dedup.deleted_when.iter().map(|it| ("deleted", format!("when {it}"))),
+        );
+        facts.extend(self.carried().into_iter().map(|what| ("carried", what)));
+        facts.extend(self.neighbours().dependants.facts());
+        facts.extend(self.not_carried().into_iter().map(|what| ("not carried", what)));
         facts
-            .map(|(name, value)| (name, if value.is_empty() { "none".to_owned() } else { value }))
-            .into()
+    }
+
+    /// Each policy, tag and storage setting that a new object gets, with that object.
+    fn carried(&self) -> Vec<String> {
+        let (names, shape) = (&self.names, &self.baseline.shape);
+        let mut holders = vec![
+            (&names.dynamic_table, self.protection_of_the_dynamic_table()),
+            (&names.table, self.protection_of_the_view(ViewSource::Winners)),
+        ];
+        if self.mechanism().shield() == Shield::OnTheRawTable {
+            holders.push((&names.raw, self.governance().shield()));
+        }
+        let mut carried = Vec::new();
+        for (holder, Protection { policies, tags }) in holders {
+            carried.extend(policies.iter().map(|it| format!("the {it}, by {}", holder.name)));
+            carried.extend(tags.iter().map(|it| format!("the {it}, by {}", holder.name)));
+        }
+        let stored = list(names.history.iter().chain([&names.dynamic_table]).map(|it| &it.name));
+        carried.extend(self.clustering().map(|clause| format!("{clause}, by {stored}")));
+        carried.extend(shape.transient.then(|| format!("being transient, by {stored}")));
+        carried
+    }
+
+    /// What the name has now, and only the raw table will have.
+    fn not_carried(&self) -> Vec<String> {
+        let (shape, mut lost) = (&self.baseline.shape, Vec::new());
+        if shape.view.is_none() {
+            lost.push(
+                "its keys, defaults, NOT NULL and time travel, which a view cannot have".into(),
+            );
+            let on_the_view = self.protection_of_the_view(ViewSource::Winners).tags;
+            let tags = shape.governance.table.tags.iter().filter(|it| !on_the_view.contains(it));
+            lost.extend(
+                tags.map(|tag| format!("the {tag} to the view, where it would mask again")),
+            );
+        }
+        if self.mechanism().stores_winners() {
+            let key = shape.cluster_by.iter().filter(|_| self.clustering().is_none());
+            lost.extend(
+                key.map(|key| format!("clustering by ({key}), since winners have no flag")),
+            );
+            lost.extend(
+                self.baseline.is_search_optimized.then(|| "search optimization".to_owned()),
+            );
+        }
+        lost
     }
 
     /// A pass that reads this many of the columns of a table of about the raw table's size.
@@ -48,13 +103,14 @@ impl Migration {
 
     /// How many columns it takes to rank the rows.
     pub fn ranking_columns(&self) -> usize {
-        self.baseline.shape.key.len() + self.plan.dedup.order_by.len()
+        self.key().columns().len() + self.plan.dedup.order_by.len()
     }
 
     /// Each pass over the table, or over an object of about its size, if every check passes.
     fn scans(&self) -> Vec<Scan> {
         let (shape, names) = (&self.baseline.shape, &self.names);
-        let (all, key, ranking) = (shape.columns.len(), shape.key.len(), self.ranking_columns());
+        let (all, key, ranking) =
+            (shape.columns.len(), shape.key.columns().len(), self.ranking_columns());
         let (source, raw) = (&shape.source.name, &names.raw);
         let behind_the_view = match self.mechanism().stores_winners() {
             true => names.history.as_ref().unwrap_or(&names.dynamic_table),
@@ -89,6 +145,14 @@ impl Migration {
         }
         if self.plan.dedup.legacy.is_some() {
             scan(phase::VIEW, "legacy", behind_the_view, all);
+        }
+        if !shape.governance.policies().is_empty() {
+            for role in
+                shape.readers.iter().chain([&self.plan.owner]).map(Ident::as_str).chain(["PUBLIC"])
+            {
+                scan(phase::VIEW, &format!("governance: {role}"), raw, all);
+                scan(phase::VIEW, &format!("governance: {role}"), behind_the_view, all);
+            }
         }
         reads.iter().for_each(|read| {
             scan(Phase::Validate, &format!("read_cost: {read}"), behind_the_view, all)

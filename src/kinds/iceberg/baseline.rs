@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{FutureGrant, Object, PipeStatus};
 use crate::files::PipeRecord;
-use crate::steps::TaskRecord;
 use crate::steps::governance::Metadata;
+use crate::steps::{Dependants, TaskRecord};
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct Baseline {
     /// In the order of `shape.pipes`.
     pub pipe_health: Vec<PipeStatus>,
     pub shape: Shape,
+    #[serde(default)]
+    pub dependants: Dependants,
 }
 
 /// What one pass over the rows has counted.

@@ -6,7 +6,7 @@ use super::{Conversion, check};
 use crate::engine::{Context, WayBack};
 use crate::error::Result;
 use crate::journal::{CaptureKey, named};
-use crate::steps::governance::{Metadata, masks};
+use crate::steps::governance::{Metadata, exemption};
 use crate::warehouse::{Client, ObjectName, list, tally};
 
 /// Captured before the native table is rewritten.
@@ -42,7 +42,7 @@ impl Conversion {
             return Ok(());
         }
         for policy in
-            masks::masking_policies_in_effect(client, &[old.policies, new.policies].concat())
+            exemption::masking_policies_in_effect(client, &[old.policies, new.policies].concat())
                 .await?
         {
             obstacles

@@ -12,7 +12,7 @@ use crate::compare::{Comparison, Method};
 use crate::engine::{Context, Probe, Step};
 use crate::error::Result;
 use crate::journal::{Check, Finding, Phase, StepName, named};
-use crate::steps::governance::masks;
+use crate::steps::governance::exemption;
 use crate::warehouse::{Client, ObjectName, list};
 
 const OF_METADATA: [Check; 2] = [Check::COLUMNS, check::METADATA];
@@ -37,7 +37,12 @@ impl Step for Validate {
         }
         let mut nothing_to_compare = None;
         if cx.replay.phase() == Phase::Observe {
-            others.extend([Check::PIPE, check::COMPANION, check::RECONCILIATION]);
+            others.extend([
+                Check::DEPENDANTS,
+                Check::PIPE,
+                check::COMPANION,
+                check::RECONCILIATION,
+            ]);
             if !places.has_native || places.copy.is_none() {
                 nothing_to_compare = Some("one of the two tables is gone".to_owned());
             } else if conversion.is_written_since_validation(cx).await? {
@@ -89,7 +94,7 @@ impl Step for RecheckBeforeSwap {
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let hazards = survey::new_hazards(cx.client, &self.0.plan, &self.0.baseline.shape);
+        let hazards = survey::new_hazards(cx.client, &self.0.plan, &self.0.baseline);
         cx.client.with_every_role(hazards).await?.require_no_refusal()?;
         Ok(Probe::judge(
             self.0.judge_metadata(cx.client, &self.0.table_names(cx).await?).await?.into(),
@@ -140,7 +145,7 @@ impl Conversion {
         }
         // A mask on both tables would make a masked copy compare as equal.
         let policies = [&old.policies[..], &self.baseline.shape.metadata.policies].concat();
-        for policy in masks::masking_policies_in_effect(client, &policies).await? {
+        for policy in exemption::masking_policies_in_effect(client, &policies).await? {
             columns = columns
                 .fault_if(true, named!("masked", "the {} may mask what the owner reads", policy));
         }

@@ -5,7 +5,7 @@ use super::steps::name::with_mark;
 use super::types::Mapping;
 use crate::catalog::Key;
 use crate::steps::governance::Metadata;
-use crate::warehouse::{Ident, list, literal};
+use crate::warehouse::{list, literal};
 
 impl Conversion {
     /// The statement that creates the empty copy. It attaches the policies at once, so that no row
@@ -32,7 +32,7 @@ impl Conversion {
             "COMMENT = {}",
             literal(with_mark(carried.comment.as_deref(), &self.stamp))
         ));
-        clauses.extend(governance(&carried, None));
+        clauses.extend(carried.protection().clauses(None));
         clauses.join("\n")
     }
 
@@ -60,19 +60,8 @@ fn column_definition(mapping: &Mapping, carried: &Metadata) -> String {
     if let Some(column) = carried.column(mapping.name()) {
         words.extend(column.default.iter().map(|it| format!("DEFAULT {}", mapping.default(it))));
         words.extend((!column.nullable).then(|| "NOT NULL".to_owned()));
-        words.extend(governance(carried, Some(&column.name)));
+        words.extend(carried.protection().clauses(Some(&column.name)));
         words.extend(column.comment.iter().map(|comment| format!("COMMENT {}", literal(comment))));
     }
     words.join(" ")
-}
-
-/// The clauses for the policy and the tags of one column or, for None, of the table.
-fn governance(carried: &Metadata, column: Option<&Ident>) -> Vec<String> {
-    let policies =
-        carried.policies.iter().filter(|it| it.column.as_ref() == column && !it.through_tag);
-    let tags = carried.tags.iter().filter(|tag| tag.column.as_ref() == column);
-    let tags = Some(list(tags.map(|tag| tag.assignment()))).filter(|tags| !tags.is_empty());
-    (policies.map(|policy| format!("WITH {}", policy.clause())))
-        .chain(tags.map(|tags| format!("WITH TAG ({tags})")))
-        .collect()
 }

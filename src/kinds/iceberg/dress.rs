@@ -10,12 +10,13 @@ use super::rehearsal::source;
 use super::types::Mapping;
 use crate::catalog::{self, Kind, text};
 use crate::error::Result;
+use crate::plan::Expression;
 use crate::rehearse::dress::{Behaviour, DressReplica, ReplicaBuilder, Scratch};
 use crate::rehearse::replica::RowGenerator;
 use crate::warehouse::{Ident, ObjectName, list, literal};
 
 pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<DressReplica> {
-    let (plan, Baseline { shape, .. }): (&IcebergPlan, _) =
+    let (plan, Baseline { shape, dependants, .. }): (&IcebergPlan, _) =
         (builder.file.plan_as(), Baseline::deserialize(baseline)?);
     let (table, metadata) = (builder.name(), &shape.metadata);
     let storage = Storage { volume: shape.external_volume.clone(), version: plan.version };
@@ -26,17 +27,18 @@ pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<
     builder.omit("base_location", "Snowflake chose another folder for the replica's files");
 
     let columns = builder.table(&table, &source(&shape)).await?;
-    let key = metadata.primary_key().to_vec();
+    let key = metadata.primary_key().iter().map(Expression::column).collect();
     let generator = RowGenerator { columns, key, left_alone: Vec::new(), file: None };
     builder.make_up_rows(&table, &generator).await?;
     builder.pipes(&shape.pipes, &table, &generator).await?;
-    builder.governance(&metadata.policies, &metadata.tags, &generator.columns).await?;
+    builder.governance((Kind::Table, &table), &metadata.policies, &metadata.tags).await?;
     builder.cluster_by(&table, metadata.cluster_by.as_deref()).await?;
     for (task, number) in shape.tasks.iter().zip(1..) {
         builder
             .task(&format!("TASK{number}"), task, &format!("DELETE FROM {table} WHERE FALSE"))
             .await?;
     }
+    builder.dependants(&dependants, &[]).await?;
     let file = builder.plan().await?;
     let promises = Box::new(file.plan_as::<IcebergPlan>().clone());
     Ok(builder.finish(file, promises))

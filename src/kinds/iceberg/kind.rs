@@ -31,6 +31,7 @@ pub static KIND: MigrationKind = MigrationKind {
             Check::COLUMNS,
             Check::DIFFERENCE,
             Check::READERS,
+            Check::DEPENDANTS,
             Check::PIPE,
             Check::DRIFT,
             check::METADATA,

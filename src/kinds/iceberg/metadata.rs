@@ -11,7 +11,7 @@ impl Metadata {
         let keeps_key = !key_has_nulls && !self.primary_key().iter().any(is_float);
         let mut copy = self.clone();
         copy.keys.retain(|key| key.primary && keeps_key);
-        copy.grants.others.retain(Grant::fits_iceberg);
+        copy.grants.others.retain(plan.carries());
         copy.cluster_by.take_if(|_| !plan.partition_by.is_empty());
         for column in &mut copy.columns {
             column.nullable &= !(keeps_key && self.primary_key().contains(&column.name));
@@ -21,6 +21,16 @@ impl Metadata {
             column.data_type = column.base_type().to_owned();
         }
         copy
+    }
+}
+
+impl IcebergPlan {
+    /// Which grants the copy gets. A share's consumers have no use for a companion.
+    pub fn carries(&self) -> fn(&Grant) -> bool {
+        match self.promotes() {
+            true => Grant::fits_iceberg,
+            false => |grant| grant.fits_iceberg() && !matches!(grant.grantee, Grantee::Share(_)),
+        }
     }
 }
 

@@ -44,7 +44,8 @@ use crate::warehouse::{Client, Ident, ObjectName};
 impl Plan for IcebergPlan {
     fn footprint(&self) -> Vec<ObjectName> {
         let Names { table, native, iceberg } = Names::of(self);
-        vec![Marker::name(&table), table, native, iceberg]
+        let own = [Marker::name(&table), table, native, iceberg];
+        own.into_iter().chain(self.dependants.changed().cloned()).collect()
     }
 
     fn only_copies(&self) -> bool {

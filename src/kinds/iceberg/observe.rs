@@ -78,7 +78,8 @@ impl Conversion {
     }
 
     pub async fn take_sample(&self, cx: Context<'_>) -> Result<Sample> {
-        let routine = [Check::READERS, Check::PIPE, Check::DRIFT, check::COMPANION];
+        let routine =
+            [Check::READERS, Check::DEPENDANTS, Check::PIPE, Check::DRIFT, check::COMPANION];
         let mut checks = self.run_checks(cx, &routine).await?;
         checks.push(Finding::not_applicable(
             check::WRITTEN,
@@ -104,6 +105,9 @@ impl Conversion {
             Check::PIPE => check_pipes(cx, &self.feeds).await,
             Check::DRIFT => self.definitions().drift(cx).await,
             check::COMPANION => self.companion(cx).await,
+            Check::DEPENDANTS if self.plan.promotes() => {
+                self.baseline.dependants.check(cx.client).await
+            }
             check::WRITTEN if self.plan.promotes() => self.written(cx).await,
             check::RECONCILIATION if self.plan.promotes() => {
                 self.reconcile(cx.client, &self.table_names(cx).await?).await

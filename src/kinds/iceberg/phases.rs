@@ -7,9 +7,7 @@ use super::steps::copy::{
 };
 use super::steps::name::{HeldBy, Holder, Identify, RestoreName};
 use super::steps::promote::{ConfirmPromotion, Promote, RequireCurrent, Seal};
-use super::steps::rollback::{
-    CarryBack, CompleteNative, Demote, DropCopy, NoteStoppedTasks, ReportLoss, UnlessStopped,
-};
+use super::steps::rollback::{CarryBack, CompleteNative, Demote, DropCopy, ReportLoss};
 use super::{Iceberg, phase};
 use crate::catalog::{FutureGrant, Grant, Kind};
 use crate::engine::{Context, Steps};
@@ -19,8 +17,8 @@ use crate::journal::{Check, Phase, Reach, named};
 use crate::steps;
 use crate::steps::governance::SaveGrants;
 use crate::steps::{
-    CarryOwner, Discard, DropOwned, Leftover, OpenWindow, Reclaim, Securable, SetGrants,
-    SetTaskState, Wanted, only_while,
+    CarryOwner, Discard, DropOwned, Leftover, NoteStoppedTasks, OpenWindow, Reclaim, Securable,
+    SetGrants, SetTaskState, UnlessStopped, Wanted, only_while,
 };
 use crate::warehouse::Ident;
 
@@ -52,10 +50,11 @@ impl Iceberg {
             Phase::Retiring if promotes => {
                 let (name, baseline) = (self.names.native.clone(), self.baseline.taken_at);
                 let what = Leftover::Table(Some(self.baseline.shape.source.created_on));
+                let moved = self.carried_grants().into_iter().map(|it| it.grantee).collect();
                 steps![
                     RequireChecks(self.clone(), &[Check::READERS, Check::PIPE]),
                     NativeUnwritten(self.clone()),
-                    Discard { name, what, baseline },
+                    Discard { name, what, baseline, moved },
                     DropOwned(marker),
                 ]
             }
@@ -115,7 +114,7 @@ impl Iceberg {
             SaveGrants {
                 table: self.names.table.clone(),
                 kind: Kind::Table,
-                is_portable: Grant::fits_iceberg,
+                is_portable: self.plan.carries(),
                 besides: Vec::new()
             },
             SetGrants {
@@ -167,13 +166,17 @@ impl Iceberg {
     }
 
     fn finish(&self) -> Steps {
-        [self.restart_writers(), steps![self.definitions(), OpenWindow(self.plan.observe)]].concat()
+        let mut steps = self.restart_writers();
+        if self.plan.promotes() {
+            steps.extend(steps![RequireChecks(self.clone(), &[Check::DEPENDANTS])]);
+        }
+        [steps, steps![self.definitions(), OpenWindow(self.plan.observe)]].concat()
     }
 
     fn rollback(&self, reached: Reach) -> Steps {
         let mut steps = Steps::new();
         if reached.has_begun(Phase::Observe) {
-            steps.extend(steps![NoteStoppedTasks(self.clone())]);
+            steps.extend(steps![NoteStoppedTasks(self.baseline.shape.tasks.clone())]);
         }
         if self.plan.promotes() {
             let undo = [self.stop_writers(), self.demote()].concat();

@@ -7,14 +7,15 @@ use super::baseline::Shape;
 use super::plan::IcebergPlan;
 use super::survey::{MANAGED_STORAGE, assess};
 use super::{Baseline, Mapping, check};
-use crate::catalog::{self, Column, Scope};
+use crate::catalog::{self, Column, Kind, Scope};
 use crate::contract::PlanFile;
 use crate::error::Result;
 use crate::journal::{Check, Phase};
+use crate::plan::Expression;
 use crate::rehearse::dress::{DressReplica, ReplicaBuilder};
 use crate::rehearse::replica::{Replicator, RowGenerator, Source};
 use crate::rehearse::{Gap, KindPromises, Promise, Rehearsable, Replica, cleared};
-use crate::warehouse::{Client, Ident, ObjectName};
+use crate::warehouse::{Client, ObjectName};
 
 pub struct Rehearsal;
 
@@ -27,7 +28,7 @@ impl Rehearsable for Rehearsal {
         rows: Option<u32>,
     ) -> Result<Replica> {
         let plan: &IcebergPlan = file.plan_as();
-        let (Baseline { shape, rows: size, .. }, closed_window) =
+        let (Baseline { shape, rows: size, dependants, .. }, closed_window) =
             cleared(assess(real, plan, false).await?)?;
         let (table, metadata) = (&plan.table, &shape.metadata);
         let mut replicator = Replicator::new(real, file, size).await?;
@@ -43,8 +44,8 @@ impl Rehearsable for Rehearsal {
             replicator.volume(&shape.external_volume).await?;
         }
 
-        let key = metadata.primary_key().to_vec();
-        let all: Vec<Ident> = metadata.columns.iter().map(|column| column.name.clone()).collect();
+        let key = Vec::from_iter(metadata.primary_key().iter().map(Expression::column));
+        let all = Vec::from_iter(metadata.columns.iter().map(|it| Expression::column(&it.name)));
         let sample = rows.map(|rows| (rows, if key.is_empty() { &all[..] } else { &key[..] }));
         let columns = replicator.table(&source(&shape), sample).await?;
         let generator = RowGenerator { columns, key, left_alone: Vec::new(), file: None };
@@ -52,12 +53,10 @@ impl Rehearsable for Rehearsal {
             replicator.make_up_rows(table, &generator).await?;
         }
         let feeds = replicator.pipes(&shape.pipes, table, &generator).await?;
-        replicator.policies(&metadata.policies, &generator.columns).await?;
-        replicator.tags(&metadata.tags).await?;
-        if let Some(key) = &metadata.cluster_by {
-            replicator.cluster_by(key).await?;
-        }
+        replicator.cluster_by(table, metadata.cluster_by.as_deref()).await?;
         replicator.idle_writers(&shape.tasks, table).await?;
+        replicator.governance((Kind::Table, table), &metadata.policies, &metadata.tags).await?;
+        replicator.dependants(&dependants).await?;
         replicator.finish(&shape.readers, &shape.future_grants, feeds, Box::new(plan.clone())).await
     }
 
@@ -94,7 +93,7 @@ impl KindPromises for IcebergPlan {
 
     async fn has_switched(&self, admin: &Client) -> Result<bool> {
         let holder = catalog::objects(admin, Scope::Named(&self.table)).await?.pop();
-        Ok(holder.is_some_and(|object| object.kind == catalog::Kind::IcebergTable))
+        Ok(holder.is_some_and(|object| object.kind == Kind::IcebergTable))
     }
 
     fn proof(&self) -> &'static [Check] {

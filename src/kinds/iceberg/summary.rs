@@ -72,6 +72,7 @@ impl Conversion {
         let or_none = |value: String| if value.is_empty() { "none".to_owned() } else { value };
         let mut facts: Vec<_> = settings.map(|(name, value)| (name, or_none(value))).into();
         facts.extend(self.mappings.iter().map(|mapping| ("column", self.describe(mapping))));
+        facts.extend(self.baseline.dependants.facts());
         facts.extend(self.not_carried().into_iter().map(|what| ("not carried", what)));
         let gained = self.carried(&shape.metadata).facts_missing_from(&shape.metadata);
         facts.extend(

@@ -95,7 +95,7 @@ impl Conversion {
     ) -> Result<()> {
         let (client, shape, table) = (cx.client, &self.baseline.shape, &self.names.table);
         client
-            .with_every_role(survey::new_hazards(client, &self.plan, shape))
+            .with_every_role(survey::new_hazards(client, &self.plan, &self.baseline))
             .await?
             .report_to(way_back);
         let users = client.with_every_role(Users::read(client, &table.database)).await?;

@@ -37,7 +37,7 @@ pub enum ExpressionError {
     Qualified(String),
     #[error("{0} can change between reads; use a value stored in the row")]
     Unstable(String),
-    #[error("it names no column, so it orders nothing; name one")]
+    #[error("it names no column, so it tells no rows apart; name one")]
     Constant,
     #[error(transparent)]
     Name(#[from] NameError),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use serde_yaml::Value;
+use serde_yaml::{Mapping, Value};
 
 use super::arrivals::Feed;
 use super::{Behaviour, Scratch};
@@ -10,12 +10,13 @@ use crate::catalog::{self, Column, ExistingView, Grant, Grantee, Kind, Policy, T
 use crate::contract::PlanFile;
 use crate::error::{Error, Result};
 use crate::rehearse::plan_edit::PlanEdit;
+use crate::rehearse::replica::stand_ins::Holder;
 use crate::rehearse::replica::statements::{
-    column_definition, constant_default, create_view, first_rows, open_policy, tagging,
+    column_definition, constant_default, create_view, first_rows,
 };
 use crate::rehearse::replica::{RowGenerator, Source};
 use crate::rehearse::{Gap, KindPromises, answer};
-use crate::steps::{ReadAttempt, TaskRecord, try_reading};
+use crate::steps::{Dependants, ReadAttempt, TaskRecord, try_reading};
 use crate::warehouse::{Ident, ObjectName, list};
 
 /// The longest interval that Snowflake takes, so that no task of a rehearsal ever runs.
@@ -157,24 +158,69 @@ impl<'a> ReplicaBuilder<'a> {
         Ok(name)
     }
 
+    /// A task with nothing to do, after the stand-in `parent` for the running task `real`.
+    pub async fn successor(&mut self, parent: &ObjectName, real: &TaskRecord) -> Result<()> {
+        let (name, warehouse) = (self.scratch.name("SUCCESSOR"), &self.scratch.warehouse);
+        let root = parent.with_suffix(if real.root.is_some() { "_ROOT" } else { "" });
+        let mut statements = vec![
+            format!("ALTER TASK {root} SUSPEND"),
+            format!("CREATE TASK {name} WAREHOUSE = {warehouse} AFTER {parent} AS SELECT 1"),
+            format!("ALTER TASK {name} RESUME"),
+        ];
+        let is_started = real.root.as_ref().is_none_or(|root| root.started);
+        statements.extend(is_started.then(|| format!("ALTER TASK {root} RESUME")));
+        self.optional(format!("the tasks after {}", real.name), &statements).await
+    }
+
+    /// Makes one view and one dynamic table over the replica if the table has any, and names that
+    /// dynamic table and the `tasks` in the plan.
+    pub async fn dependants(&mut self, real: &Dependants, tasks: &[ObjectName]) -> Result<()> {
+        let (scratch, mut tables) = (self.scratch, Vec::new());
+        let count = format!("AS SELECT COUNT(*) AS N FROM {}", self.name());
+        if !real.views.is_empty() {
+            let sql = format!("CREATE VIEW {} {count}", scratch.name("READER"));
+            self.optional("the views over it", &[sql]).await?;
+        }
+        if !real.dynamic_tables.is_empty() {
+            let (name, warehouse) = (scratch.name("DOWNSTREAM"), &scratch.warehouse);
+            let options = format!("TARGET_LAG = DOWNSTREAM WAREHOUSE = {warehouse}");
+            let sql = format!("CREATE DYNAMIC TABLE {name} {options} {count}");
+            self.optional("the dynamic tables over it", &[sql]).await?;
+            tables.push(name);
+        }
+        if !real.fates.is_empty() {
+            self.gaps.push(Gap::new("the dependants", "a plain one of each kind stood in"));
+        }
+        let named = [("dynamic_tables", &tables[..]), ("tasks", tasks)].into_iter();
+        let named = named.filter(|(_, names)| !names.is_empty()).map(|(key, names)| {
+            (key.into(), Vec::from_iter(names.iter().map(ToString::to_string)).into())
+        });
+        self.amend("dependants", Mapping::from_iter(named));
+        Ok(())
+    }
+
     /// Attaches look-alikes, since a real policy or tag would gain a reference to the replica.
     pub async fn governance(
         &mut self,
+        (kind, name): (Kind, &ObjectName),
         policies: &[Policy],
         tags: &[Tag],
-        columns: &[Column],
     ) -> Result<()> {
-        let (scratch, table) = (self.scratch, self.name());
-        for (policy, number) in policies.iter().filter(|it| !it.through_tag).zip(1..) {
-            let open = Policy { name: scratch.name(&format!("POLICY{number}")), ..policy.clone() };
-            self.optional(format!("the {policy}"), &open_policy(&open, &table, columns)).await?;
+        let (scratch, owner) = (self.scratch, std::slice::from_ref(&self.file.plan.owner));
+        let columns = catalog::columns(scratch.client(), kind, name).await?;
+        let holder = Holder { kind, name, columns: &columns };
+        for (policy, number) in policies.iter().zip(1..) {
+            let own =
+                Policy { name: scratch.name(&format!("{kind}_POLICY{number}")), ..policy.clone() };
+            self.optional(format!("the {policy}"), &holder.policy(&own, owner)).await?;
         }
         for (tag, number) in tags.iter().zip(1..) {
-            let own = Tag { name: scratch.name(&format!("TAG{number}")), ..tag.clone() };
-            self.optional(format!("the {tag}"), &tagging(&own, &table)).await?;
+            let own = Tag { name: scratch.name(&format!("{kind}_TAG{number}")), ..tag.clone() };
+            self.optional(format!("the {tag}"), &holder.tag(&own)).await?;
         }
         if !policies.is_empty() {
-            self.gaps.push(Gap::new("the policies", "ones that hide nothing stood in"));
+            let subject = format!("the policies of the {}", kind.to_string().to_lowercase());
+            self.gaps.push(Gap::new(subject, "ones that hide from all but the owner stood in"));
         }
         Ok(())
     }

@@ -12,15 +12,42 @@ use crate::warehouse::{Ident, ObjectName};
 
 impl Replicator<'_> {
     pub(super) async fn role(&mut self, grantee: &Grantee) -> Result<()> {
-        let create = match grantee {
-            Grantee::Role(name) => format!("CREATE ROLE IF NOT EXISTS {name}"),
+        if !self.roles.insert(grantee.clone()) {
+            return Ok(());
+        }
+        match grantee {
+            Grantee::Role(name) => self.run(&format!("CREATE ROLE IF NOT EXISTS {name}")).await,
+            Grantee::Share(name) => self.share(name).await,
             Grantee::DatabaseRole { database, name } => {
-                format!("CREATE DATABASE ROLE IF NOT EXISTS {database}.{name}")
+                self.run(&format!("CREATE DATABASE ROLE IF NOT EXISTS {database}.{name}")).await?;
+                let members = catalog::roles_behind(self.real, vec![grantee.clone()]);
+                let members = answer(self.real.with_every_role(members).await)?.unwrap_or_default();
+                for member in members {
+                    let Grantee::Share(share) = member else { continue };
+                    self.share(&share).await?;
+                    self.run(&format!("GRANT {grantee} TO SHARE {share}")).await?;
+                }
+                Ok(())
             }
-            Grantee::Other(_) => return Ok(()),
-        };
-        if self.roles.insert(grantee.clone()) {
-            self.run(&create).await?;
+            Grantee::Other(_) => Ok(()),
+        }
+    }
+
+    async fn share(&self, share: &Ident) -> Result<()> {
+        let table = &self.file.plan.table;
+        self.run(&format!("CREATE SHARE IF NOT EXISTS {share}")).await?;
+        self.run(&format!("GRANT USAGE ON DATABASE {} TO SHARE {share}", table.database)).await?;
+        self.run(&format!("GRANT USAGE ON SCHEMA {} TO SHARE {share}", table.schema_path())).await
+    }
+
+    /// Copies the roles that may go on reading the table that holds the rows.
+    pub async fn keepers(&mut self, keepers: &[Grantee]) -> Result<()> {
+        for keeper in keepers {
+            self.role(keeper).await?;
+            self.keepers.insert(keeper.clone());
+        }
+        for role in keepers.iter().filter_map(Grantee::as_role) {
+            self.inherit(role).await?;
         }
         Ok(())
     }
@@ -46,7 +73,7 @@ impl Replicator<'_> {
             let option = if *grant_option { " WITH GRANT OPTION" } else { "" };
             let what = format!("{privilege} ON {on} TO {grantee}{option}");
             let refusal = match grantee {
-                Grantee::Other(_) => Some("only grants to roles are copied".to_owned()),
+                Grantee::Other(_) => Some("only grants to roles and shares are copied".to_owned()),
                 _ => answer(self.run(&format!("GRANT {what}")).await)?.err(),
             };
             self.gaps.extend(refusal.map(|why| Gap {
@@ -77,18 +104,33 @@ impl Replicator<'_> {
     /// Where nobody else can read the table, its owner is the one reader.
     pub(super) async fn readers(&mut self, roles: &[Ident]) -> Result<Vec<Reader>> {
         let owner = self.owner();
-        if roles.is_empty() {
-            return Ok(vec![Reader { role: owner.clone(), inherits_owner: true }]);
-        }
+        let roles = if roles.is_empty() { std::slice::from_ref(owner) } else { roles };
         for role in roles {
             self.role(&Grantee::Role(role.clone())).await?;
         }
         let mut readers = Vec::new();
         for role in roles {
-            let inherits_owner = self.inherit(role).await?.contains(&Grantee::Role(owner.clone()));
-            readers.push(Reader { role: role.clone(), inherits_owner });
+            let mut held = self.inherit(role).await?;
+            held.insert(Grantee::Role(role.clone()));
+            readers.push(Reader {
+                role: role.clone(),
+                inherits_owner: held.contains(&Grantee::Role(owner.clone())),
+                is_a_keeper: !held.is_disjoint(&self.keepers),
+                never_gets: self.what_it_never_gets(role).await?,
+            });
         }
         Ok(readers)
+    }
+
+    /// The signs of a policy's lapse that no row of `role`'s has before the migration.
+    async fn what_it_never_gets(&self, role: &Ident) -> Result<Vec<String>> {
+        let mut absent = Vec::new();
+        for sign in &self.signs_of_a_lapse {
+            let sql = format!("SELECT 1 FROM {} WHERE {sign}", self.file.plan.table);
+            let rows = answer(self.site.read_as(role, &sql).await)?;
+            absent.extend(rows.is_ok_and(|rows| rows.cells.is_empty()).then(|| sign.clone()));
+        }
+        Ok(absent)
     }
 
     /// Asks the real warehouse as `heir`, since `SHOW GRANTS` on each role would take more rights.

@@ -1,7 +1,7 @@
 //! A stream, a procedure, and a task with the root of its graph.
 
 use super::Replicator;
-use crate::catalog::{Definition, text};
+use crate::catalog::{Definition, Users, text};
 use crate::error::Result;
 use crate::rehearse::Gap;
 use crate::rehearse::site::Site;
@@ -52,9 +52,6 @@ impl Replicator<'_> {
                 self.task(root, None).await?;
             }
             routine = self.task(task, root).await?;
-            for task in std::iter::once(task).chain(root).filter(|task| task.started) {
-                self.run(&format!("ALTER TASK {} RESUME", task.name)).await?;
-            }
         }
         self.grant_inherited_roles().await?;
         Ok(routine.filter(|_| is_genuine))
@@ -64,11 +61,7 @@ impl Replicator<'_> {
     pub async fn idle_writers(&mut self, tasks: &[TaskRecord], table: &ObjectName) -> Result<()> {
         let is_writer = |task: &TaskRecord| tasks.iter().any(|writer| writer.name == task.name);
         let roots = tasks.iter().filter_map(|task| task.root.as_deref());
-        let mut all: Vec<_> = roots.filter(|root| !is_writer(root)).collect();
-        all.sort_by_key(|root| &root.name);
-        all.dedup_by_key(|root| &root.name);
-        all.extend(tasks);
-        for task in &all {
+        for task in roots.filter(|root| !is_writer(root)).chain(tasks) {
             let trigger = match &task.root {
                 Some(root) => format!("AFTER {}", root.name),
                 None => "SCHEDULE = '60 MINUTE'".to_owned(),
@@ -78,16 +71,37 @@ impl Replicator<'_> {
                 false => "SELECT 1".to_owned(),
             };
             let ddl = format!("CREATE TASK {} {trigger} AS {body}", task.name);
-            self.task(&TaskRecord { ddl, ..(*task).clone() }, task.root.as_deref()).await?;
-        }
-        for task in all.iter().rev().filter(|task| task.started) {
-            self.run(&format!("ALTER TASK {} RESUME", task.name)).await?;
+            self.task(&TaskRecord { ddl, ..task.clone() }, task.root.as_deref()).await?;
         }
         if !tasks.is_empty() {
             let detail = "each kept its name, owner, grants and state, and changed no row";
             self.gaps.push(Gap::new("the tasks that write to it", detail));
         }
         self.grant_inherited_roles().await
+    }
+
+    /// The tasks that run straight after `parent`, with nothing to do.
+    pub async fn successors(&mut self, parent: &TaskRecord) -> Result<()> {
+        let users = Users::read(self.real, &parent.name.database);
+        let users = self.real.with_every_role(users).await?;
+        for name in users.successors_of(&parent.name) {
+            let started = users.job(name).is_some_and(|job| job.task.started);
+            let ddl = format!("CREATE TASK {name} AFTER {} AS SELECT 1", parent.name);
+            let child = TaskRecord { name: name.clone(), started, ddl, ..parent.clone() };
+            self.task(&child, Some(parent)).await?;
+        }
+        let detail = "each kept its name and state, and had nothing to do";
+        self.gaps.push(Gap::new(format!("the tasks after {}", parent.name), detail));
+        Ok(())
+    }
+
+    pub(super) async fn start_tasks(&self) -> Result<()> {
+        let (children, roots): (Vec<_>, Vec<_>) =
+            self.running_tasks.iter().partition(|name| self.tasks[name]);
+        for name in children.into_iter().chain(roots) {
+            self.run(&format!("ALTER TASK {name} RESUME")).await?;
+        }
+        Ok(())
     }
 
     /// False if it is a stand-in.
@@ -110,13 +124,17 @@ impl Replicator<'_> {
         Ok(refusal.is_none())
     }
 
-    /// Gives its code, if the sandbox can read that.
+    /// Copies it, unless that has been done. Gives its code, if the sandbox can read that.
     async fn task(
         &mut self,
         task: &TaskRecord,
         root: Option<&TaskRecord>,
     ) -> Result<Option<Routine>> {
         let name = &task.name;
+        self.running_tasks.extend(task.started.then(|| name.clone()));
+        if self.tasks.insert(name.clone(), root.is_some()).is_some() {
+            return Ok(None);
+        }
         let maker = self.maker(name, &task.grants).await?;
         let (options, body) = text::options_and_body(&task.ddl, "TASK").unwrap_or_default();
         if let Some(warehouse) = text::option(options, "WAREHOUSE").and_then(|it| it.parse().ok()) {

@@ -1,11 +1,11 @@
-//! What a conversion needs besides the table: its volume, its policies and its tags.
+//! What belongs to a table besides its columns: its volume, policies, tags and clustering key.
 
 use super::Replicator;
-use super::statements::{open_policy, tagging};
-use crate::catalog::{Column, Policy, Tag};
+use super::stand_ins::Holder;
+use crate::catalog::{self, Kind, Policy, Tag};
 use crate::error::Result;
-use crate::rehearse::{Gap, Promise};
-use crate::warehouse::Ident;
+use crate::rehearse::Gap;
+use crate::warehouse::{Ident, ObjectName};
 
 impl Replicator<'_> {
     pub async fn volume(&mut self, name: &Ident) -> Result<()> {
@@ -17,38 +17,38 @@ impl Replicator<'_> {
         self.run(&format!("GRANT USAGE ON EXTERNAL VOLUME {name} TO ROLE PUBLIC")).await
     }
 
-    /// Each policy lets everything through, so that the rehearsal can count what the table holds.
-    pub async fn policies(&mut self, policies: &[Policy], columns: &[Column]) -> Result<()> {
-        let (table, owner) = (&self.file.plan.table, self.owner());
+    /// The policies spare the rehearsal itself, and each role that owns a copied object by now.
+    pub async fn governance(
+        &mut self,
+        (kind, name): (Kind, &ObjectName),
+        policies: &[Policy],
+        tags: &[Tag],
+    ) -> Result<()> {
+        let columns = catalog::columns(&self.site.admin, kind, name).await?;
+        let (holder, owner) = (Holder { kind, name, columns: &columns }, self.owner());
+        let mut exempt = Vec::from_iter(self.makers.iter().cloned());
+        exempt.push(Ident::exact("ACCOUNTADMIN"));
+        let mut statements = Vec::new();
         for policy in policies {
-            let subject = format!("the {policy}");
-            if policy.through_tag {
-                let gap = Gap::new(subject, "a tag brings it, and the tag was copied without it");
-                self.gaps.push(gap.leaving_untested(Promise::P4));
-                continue;
-            }
             self.make_room(owner, &policy.name).await?;
-            for sql in open_policy(policy, table, columns) {
-                self.site.change_as(owner, table, &sql).await?;
-            }
-            self.gaps.push(Gap::new(subject, "it was attached, with a body that hides nothing"));
+            statements.extend(holder.policy(policy, &exempt));
+            self.signs_of_a_lapse.extend(holder.signs_of_a_lapse(policy));
+            let place = if policy.through_tag { ", on the column instead of its tag" } else { "" };
+            let detail = format!("one that hides from every reader stood in{place}");
+            self.gaps.push(Gap::new(format!("the {policy}"), detail));
         }
-        Ok(())
-    }
-
-    pub async fn tags(&mut self, tags: &[Tag]) -> Result<()> {
-        let (table, owner) = (&self.file.plan.table, self.owner());
         for tag in tags {
             self.make_room(owner, &tag.name).await?;
-            for sql in tagging(tag, table) {
-                self.site.change_as(owner, table, &sql).await?;
-            }
+            statements.extend(holder.tag(tag));
+        }
+        for sql in statements {
+            self.site.change_as(owner, name, &sql).await?;
         }
         Ok(())
     }
 
-    pub async fn cluster_by(&mut self, key: &str) -> Result<()> {
-        let table = &self.file.plan.table;
+    pub async fn cluster_by(&mut self, table: &ObjectName, key: Option<&str>) -> Result<()> {
+        let Some(key) = key else { return Ok(()) };
         let sql = format!("ALTER TABLE {table} CLUSTER BY ({key})");
         let refusal = self.attempt(self.owner(), table, &sql).await?;
         self.gaps.extend(refusal.map(|why| Gap::new("the clustering key", why)));

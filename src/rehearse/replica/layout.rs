@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::RowGenerator;
 use super::content::Content;
-use super::row_generator::Draft;
+use super::row_generator::{Draft, slot};
 use crate::catalog::text::option;
 use crate::catalog::{Column, CopyStatement};
 use crate::warehouse::Ident;
@@ -58,7 +58,7 @@ impl Layout {
         let names = fields.iter().map(|field| field.column.name.as_str().to_owned());
         let names: Vec<_> = names.collect();
         // Key columns go first, since a field that columns share gets the first one's value.
-        fields.sort_by_key(|field| !generator.key.contains(&field.column.name));
+        fields.sort_by_key(|field| !generator.is_in_the_key(&field.column.name));
         let or = |key, default: &str| option(format, key).unwrap_or_else(|| default.to_owned());
         let has_paths = !copy.loads_by_name() && fields.iter().any(|it| !it.path.is_empty());
         let is_zipped = or("COMPRESSION", "").eq_ignore_ascii_case("GZIP");
@@ -114,14 +114,12 @@ impl Layout {
     }
 
     fn document(&self, row: Draft) -> Value {
-        let mut document = json!({});
+        let is_whole = |field: &&Field| field.path.is_empty() && field.column.is_semi_structured();
+        let whole = self.fields.iter().find(is_whole);
+        let whole = whole.and_then(|field| self.generator.value(&field.column, row)?.parse().ok());
+        let mut document = whole.filter(Value::is_object).unwrap_or_else(|| json!({}));
         for field in self.fields.iter().filter(|field| !field.path.is_empty()) {
-            let slot = field.path.iter().fold(&mut document, |parent, step| {
-                if !parent.is_object() {
-                    *parent = json!({});
-                }
-                &mut parent[step]
-            });
+            let slot = slot(&mut document, field.path.iter().map(String::as_str));
             if slot.is_null() {
                 let text = self.generator.value(&field.column, row);
                 let nested = text.as_ref().filter(|_| field.column.is_semi_structured());

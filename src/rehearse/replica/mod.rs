@@ -4,16 +4,18 @@
 mod access;
 mod automation;
 pub(super) mod content;
+mod dependants;
 pub(super) mod feeds;
 mod file_names;
 mod governance;
 pub(super) mod layout;
 mod pipes;
 mod row_generator;
+pub(super) mod stand_ins;
 pub(super) mod statements;
 mod table;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_yaml::Value;
 
@@ -40,6 +42,15 @@ pub struct Replicator<'a> {
     roles: BTreeSet<Grantee>,
     /// Those of them that own an object.
     makers: BTreeSet<Ident>,
+    /// Those of them that may go on reading the table that holds the rows.
+    keepers: BTreeSet<Grantee>,
+    /// Every task that has been copied, and whether it is a child.
+    tasks: BTreeMap<ObjectName, bool>,
+    /// Those of them that run. They start last, since a running graph cannot grow.
+    running_tasks: BTreeSet<ObjectName>,
+    /// Other people's views and dynamic tables.
+    bystanders: Vec<ObjectName>,
+    signs_of_a_lapse: Vec<String>,
     real_rows: Option<usize>,
 }
 
@@ -51,8 +62,8 @@ impl<'a> Replicator<'a> {
              a statement are not modelled"
         );
         let account = "rights on databases, schemas, stages and warehouses are granted freely, \
-                       and stages are empty and have no file format. Other users of the table are \
-                       not copied. The preconditions checked the real ones";
+                       and stages are empty and have no file format. Tasks that only read the \
+                       table are not copied. The preconditions checked the real ones";
         let mut replicator = Self {
             real,
             file,
@@ -61,6 +72,11 @@ impl<'a> Replicator<'a> {
             keys: PlanEdit::for_a_replica(file)?,
             roles: BTreeSet::new(),
             makers: BTreeSet::new(),
+            keepers: BTreeSet::new(),
+            tasks: BTreeMap::new(),
+            running_tasks: BTreeSet::new(),
+            bystanders: Vec::new(),
+            signs_of_a_lapse: Vec::new(),
             real_rows: None,
         };
         replicator.omit("read_cost", "the plan's own reads and limit were left out");
@@ -99,6 +115,7 @@ impl<'a> Replicator<'a> {
         feeds: Feeds,
         kind: Box<dyn KindPromises>,
     ) -> Result<Replica> {
+        self.start_tasks().await?;
         self.future_grants(future_grants).await?;
         let readers = self.readers(readers).await?;
         Ok(Replica {
@@ -107,6 +124,7 @@ impl<'a> Replicator<'a> {
             readers,
             feeds,
             kind,
+            bystanders: self.bystanders,
             real_rows: self.real_rows,
             gaps: self.gaps,
             stops: Vec::new(),

@@ -3,8 +3,11 @@
 use std::fmt::Display;
 
 use chrono::{DateTime, TimeDelta};
+use regex::Regex;
+use serde_json::{Value, json};
 
 use crate::catalog::{Column, ColumnType};
+use crate::plan::Expression;
 use crate::warehouse::Ident;
 
 /// What a made-up number or text starts with, if it has room. It keeps made-up keys apart from real
@@ -17,7 +20,7 @@ const EPOCH: i64 = 1_000_000_000;
 pub struct RowGenerator {
     /// As the sandbox has them.
     pub columns: Vec<Column>,
-    pub key: Vec<Ident>,
+    pub key: Vec<Expression>,
     /// Columns that something else fills after a load.
     pub left_alone: Vec<Ident>,
     /// The column of a file's name, which unlike other cells the journal may hold.
@@ -44,7 +47,7 @@ impl RowGenerator {
     /// As text, or None for NULL.
     pub fn value(&self, column: &Column, row: Draft) -> Option<String> {
         match &column.name {
-            name if self.key.contains(name) => Some(value(column, row.key)),
+            name if self.is_in_the_key(name) => Some(self.key_value(column, row.key)),
             name if self.left_alone.contains(name) => (!column.nullable).then(|| value(column, 0)),
             name if self.file.as_ref() == Some(name) => {
                 Some(value(column, row.serial).replace(MADE_UP_PREFIX, "0"))
@@ -52,6 +55,38 @@ impl RowGenerator {
             _ => Some(value(column, row.serial)),
         }
     }
+
+    pub fn is_in_the_key(&self, column: &Ident) -> bool {
+        self.key.iter().any(|part| part.columns().contains(column))
+    }
+
+    /// Where the key reads paths in the column, it is a document with a value at each.
+    fn key_value(&self, column: &Column, number: u32) -> String {
+        let name = regex::escape(&column.name.to_string());
+        let pattern =
+            format!(r#"(?:^|\W){name}((?:[:.](?:\w+|"[^"]+")|\['[^']+'\])+)(?:::(\w+))?"#);
+        let paths = Regex::new(&pattern).expect("the name is escaped");
+        let mut document = Value::Null;
+        for part in self.key.iter().map(ToString::to_string) {
+            for found in paths.captures_iter(&part) {
+                let steps = found[1].split([':', '.', '[', ']', '"', '\'']);
+                let data_type = found.get(2).map_or("VARCHAR", |it| it.as_str()).to_owned();
+                let leaf = value(&Column { data_type, ..column.clone() }, number);
+                *slot(&mut document, steps.filter(|step| !step.is_empty())) = leaf.into();
+            }
+        }
+        if document.is_null() { value(column, number) } else { document.to_string() }
+    }
+}
+
+/// The place at the end of `path` in `document`. It makes the objects on the way.
+pub fn slot<'a>(document: &mut Value, path: impl Iterator<Item = &'a str>) -> &mut Value {
+    path.fold(document, |parent, step| {
+        if !parent.is_object() {
+            *parent = json!({});
+        }
+        &mut parent[step]
+    })
 }
 
 /// It grows with `number`, as far as the type allows, and needs no quotes in a file.
@@ -73,7 +108,7 @@ pub fn value(column: &Column, number: u32) -> String {
         ("BOOLEAN", ..) => (number % 2 == 1).to_string(),
         ("DATE", ..) => day.format("%F").to_string(),
         ("TIME", ..) => after(TimeDelta::seconds(number.into())).format("%T").to_string(),
-        ("TIMESTAMP_NTZ" | "TIMESTAMP_LTZ" | "TIMESTAMP_TZ", ..) => day.format("%FT%T").to_string(),
+        (base, ..) if base.starts_with("TIMESTAMP") => day.format("%FT%T").to_string(),
         ("OBJECT", ..) => "{}".to_owned(),
         ("ARRAY", ..) => format!("[{number}]"),
         _ => digits(u64::MAX),

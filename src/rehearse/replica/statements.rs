@@ -2,7 +2,7 @@
 
 use super::content::values;
 use super::row_generator::{self, Draft, MADE_UP_PREFIX, RowGenerator};
-use crate::catalog::{Column, ExistingView, Grants, Key, Object, Policy, Tag};
+use crate::catalog::{Column, ExistingView, Grants, Key, Object};
 use crate::warehouse::{ObjectName, list, literal};
 
 /// How many rows each made-up key has.
@@ -83,32 +83,6 @@ pub fn insert(table: &ObjectName, columns: &[Column], rows: &[Cells]) -> String 
     let cells =
         columns.iter().zip(1..).map(|(it, n)| row_generator::typed(format!("COLUMN{n}"), it));
     format!("INSERT INTO {table} ({names}) SELECT {} FROM VALUES {}", list(cells), values(rows))
-}
-
-/// Those that create `policy` with a body that hides nothing, and attach it to `table`.
-pub fn open_policy(policy: &Policy, table: &ObjectName, columns: &[Column]) -> [String; 2] {
-    let seen = policy.column.iter().chain(&policy.arguments);
-    let seen = seen.filter_map(|name| columns.iter().find(|it| it.name == *name));
-    let types: Vec<_> = seen.map(Column::base_type).collect();
-    let parameters = list(types.iter().enumerate().map(|(n, it)| format!("A{n} {it}")));
-    let (result, attach) = match (&policy.column, types.first()) {
-        (Some(column), Some(it)) => (format!("{it} -> A0"), format!("ALTER COLUMN {column} SET")),
-        _ => ("BOOLEAN -> TRUE".to_owned(), "ADD".to_owned()),
-    };
-    let Policy { kind, name, .. } = policy;
-    [
-        format!("CREATE {kind} IF NOT EXISTS {name} AS ({parameters}) RETURNS {result}"),
-        format!("ALTER TABLE {table} {attach} {}", policy.clause()),
-    ]
-}
-
-/// Those that create `tag`, and set it on `table`.
-pub fn tagging(tag: &Tag, table: &ObjectName) -> [String; 2] {
-    let column = list(tag.column.iter().map(|column| format!("ALTER COLUMN {column} ")));
-    [
-        format!("CREATE TAG IF NOT EXISTS {}", tag.name),
-        format!("ALTER TABLE {table} {column}SET TAG {}", tag.assignment()),
-    ]
 }
 
 fn commented(keyword: &str, comment: Option<&String>) -> String {

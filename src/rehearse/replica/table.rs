@@ -6,8 +6,9 @@ use super::statements::{
 use super::{Replicator, RowGenerator};
 use crate::catalog::{self, Column, ExistingView, Kind};
 use crate::error::Result;
+use crate::plan::Expression;
 use crate::rehearse::{Gap, Promise};
-use crate::warehouse::{Ident, ObjectName, list};
+use crate::warehouse::{ObjectName, list};
 
 const ROWS_PER_INSERT: usize = 500;
 
@@ -17,7 +18,7 @@ impl Replicator<'_> {
     pub async fn table(
         &mut self,
         source: &Source<'_>,
-        sample: Option<(u32, &[Ident])>,
+        sample: Option<(u32, &[Expression])>,
     ) -> Result<Vec<Column>> {
         let name = &source.object.name;
         let mut rows = Vec::new();
@@ -51,7 +52,12 @@ impl Replicator<'_> {
     }
 
     /// The rows with the lowest hashes of their key, and all that tie with the last of them.
-    async fn sample(&self, source: &Source<'_>, size: u32, key: &[Ident]) -> Result<Vec<Cells>> {
+    async fn sample(
+        &self,
+        source: &Source<'_>,
+        size: u32,
+        key: &[Expression],
+    ) -> Result<Vec<Cells>> {
         let (table, hash) = (&source.object.name, format!("HASH({})", list(key)));
         let sql = format!(
             "SELECT {} FROM {table} WHERE {hash} <= (SELECT MAX(CUTOVER_HASH) FROM \

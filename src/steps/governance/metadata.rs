@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Protection;
 use crate::catalog::{
     self, Column, Grants, Key, Kind, Object, Policy, Scope, Tag, UNSIZED_BINARY, UNSIZED_TEXT, text,
 };
@@ -46,6 +47,10 @@ impl Metadata {
             policies: catalog::policies(client, Kind::Table, name).await?,
             tags: catalog::tags(client, name).await?,
         })
+    }
+
+    pub fn protection(&self) -> Protection {
+        Protection { policies: self.policies.clone(), tags: self.tags.clone() }
     }
 
     pub fn column(&self, name: &Ident) -> Option<&Column> {

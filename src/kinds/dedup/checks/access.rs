@@ -2,10 +2,11 @@
 
 use serde_json::json;
 
-use crate::catalog::{self, Grantee, Kind, Object, Scope};
+use crate::catalog::{self, Grantee, Kind, Object, Policy, Scope};
 use crate::engine::Context;
 use crate::error::Result;
 use crate::journal::{Check, Finding, named};
+use crate::kinds::dedup::mechanism::Shield;
 use crate::kinds::dedup::{Migration, check, phase};
 use crate::steps::{ReadAttempt, ReadTrials, captured_readers, check_readers, how_tested};
 use crate::warehouse::{Client, Ident, ObjectName, list};
@@ -73,15 +74,16 @@ impl Migration {
         for object in &internals {
             let on = format!("{} {}", object.kind, object.name);
             let grants = catalog::grants_on(cx.client, &on, &object.name.database).await?;
-            let owner = Grantee::Role(self.plan.owner.clone());
-            for grantee in grants.holders("SELECT").filter(|grantee| **grantee != owner) {
+            let entitled = self.entitled_to(&object.name);
+            for grantee in grants.holders("SELECT").filter(|it| !entitled.contains(it)) {
                 finding = finding.fault_if(
                     true,
                     named!("holds_select", "{} holds SELECT on {}", grantee, object.name.name),
                 );
             }
         }
-        for policy in catalog::policies(cx.client, Kind::Table, &self.names.raw).await? {
+        let policies = catalog::policies(cx.client, Kind::Table, &self.names.raw).await?;
+        for policy in self.bypassed(cx.client, policies).await? {
             let raw = &self.names.raw.name;
             let fault = named!(
                 "policy_bypassed",
@@ -90,6 +92,10 @@ impl Migration {
                 policy
             );
             finding = finding.fault_if(true, fault);
+        }
+        let (owner, keepers) = (Grantee::Role(self.plan.owner.clone()), &self.neighbours().keepers);
+        if !keepers.is_empty() {
+            finding.detail += &format!("; {} may keep {}", list(keepers), self.names.raw.name);
         }
         for (role, attempt) in attempts {
             match attempt {
@@ -103,16 +109,18 @@ impl Migration {
                 ReadAttempt::Ran { refusals }
                     if self.plan.readers.is_none()
                         && refusals.iter().any(Option::is_none)
-                        && self.inherits_the_owner(cx.client, role).await? =>
+                        && inherits(cx.client, role, &[owner.clone()]).await? =>
                 {
                     finding.detail +=
                         &format!("; {role} inherits the owner, so nothing can be kept from it");
                 }
                 ReadAttempt::Ran { refusals } => {
                     for (name, refusal) in trials.objects().iter().skip(1).zip(refusals) {
-                        let denied = refusal.is_some_and(|refusal| refusal.denied);
+                        let is_sound = refusal.is_some_and(|refusal| refusal.denied)
+                            || *name == self.names.raw
+                                && inherits(cx.client, role, keepers).await?;
                         finding = finding.fault_if(
-                            !denied,
+                            !is_sound,
                             named!("not_denied", "{} is not denied {}", role, name.name),
                         );
                     }
@@ -122,10 +130,32 @@ impl Migration {
         Ok(finding)
     }
 
-    /// A role above the owner reads whatever the owner does, whatever we revoke.
-    async fn inherits_the_owner(&self, client: &Client, role: &Ident) -> Result<bool> {
-        let owner = Grantee::Role(self.plan.owner.clone());
-        let held = client.as_role(role, catalog::roles_in_session(client, [&owner].into()));
-        Ok(!held.await??.is_empty())
+    fn entitled_to(&self, object: &ObjectName) -> Vec<Grantee> {
+        let keepers = self.neighbours().keepers.iter().filter(|_| *object == self.names.raw);
+        keepers.cloned().chain([Grantee::Role(self.plan.owner.clone())]).collect()
     }
+
+    /// Those of the raw table's `policies` that are new, and that readers do not meet either.
+    async fn bypassed(&self, client: &Client, mut policies: Vec<Policy>) -> Result<Vec<Policy>> {
+        policies.retain(|policy| !self.governance().table.policies.contains(policy));
+        let holder = match self.mechanism().shield() {
+            Shield::OnTheDynamicTable => (Kind::DynamicTable, &self.names.dynamic_table),
+            Shield::OnTheView => (Kind::View, &self.names.table),
+            Shield::OnTheRawTable => return Ok(policies),
+        };
+        if !policies.is_empty() {
+            let met = catalog::policies(client, holder.0, holder.1).await?;
+            policies.retain(|policy| !met.contains(policy));
+        }
+        Ok(policies)
+    }
+}
+
+/// A role reads whatever a role below it does, whatever we revoke.
+async fn inherits(client: &Client, role: &Ident, any_of: &[Grantee]) -> Result<bool> {
+    if any_of.is_empty() {
+        return Ok(false);
+    }
+    let held = client.as_role(role, catalog::roles_in_session(client, any_of.iter().collect()));
+    Ok(!held.await??.is_empty())
 }

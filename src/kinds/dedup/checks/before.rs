@@ -6,7 +6,7 @@ use serde_json::json;
 use super::check_order;
 use super::oracle::Tally;
 use super::verdicts::Verdicts;
-use crate::compare::{Comparison, Method};
+use crate::compare::Method;
 use crate::engine::{Context, Probe, Step};
 use crate::error::Result;
 use crate::journal::{Check, Finding, Status, StepName, named};
@@ -74,7 +74,7 @@ impl Migration {
             verdicts.count("DUPLICATES")?,
             verdicts.count("UNPROCESSED")?
         );
-        Ok(Finding::new(ID, counts, evidence)
+        let mut finding = Finding::new(ID, counts, evidence)
             .fault_if(
                 total == 0,
                 named!(
@@ -93,13 +93,16 @@ impl Migration {
             .faults(
                 verdicts.count("LATER_LOSER")?,
                 named!("later_loser", "keys with a loser ingested after the survivor"),
-            ))
+            );
+        let advice = "; if V1 hides a key whose last row is a delete, say so in `deleted_when`";
+        finding.detail.extend((verdicts.count("NO_SURVIVOR")? > 0).then_some(advice));
+        Ok(finding)
     }
 
     /// The `oracle` check. It scans again only to show rows that differ.
     async fn agreement(&self, client: &Client, verdicts: &Verdicts) -> Result<Finding> {
         let tally = Tally {
-            compared: verdicts.count("COMPARED")?,
+            compared: verdicts.count("PROCESSED_KEYS")?,
             differing: verdicts.count("DIFFERING")?,
             reordered: verdicts.count("REORDERED")?,
         };
@@ -118,14 +121,13 @@ impl Migration {
         if tally.differing > 0 {
             let [v1, plan] =
                 ["A", "B"].map(|side| format!("{} WHERE CUTOVER_{side} > 0", verdicts.rows));
-            let comparison =
-                Comparison::within(client, [&v1, &plan], &self.payload(), &self.baseline.shape.key);
+            let comparison = self.comparison(client, [&v1, &plan], &self.payload());
             let samples = comparison.run(Method::Digest).await?.samples;
             finding.samples = samples.iter().map(|it| it.describe(["V1", "the plan"])).collect();
         }
         if tally.differing > 0 || !self.baseline.unlike_v1.is_empty() {
             finding.detail += "; unless a backfill or rows that V1 has yet to process explain it, \
-                               correct the plan's `key` or `order_by` and apply it again";
+                               correct the plan's `key`, `order_by` or `deleted_when` and apply it again";
         }
         Ok(finding)
     }

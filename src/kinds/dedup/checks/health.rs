@@ -19,7 +19,8 @@ impl Migration {
             .unwrap_or_else(|| UNRECORDED.to_owned());
         let task_runs = match &self.baseline.shape.task {
             Some(task) => {
-                catalog::tasks(client, Scope::Named(&task.name)).await?.iter().any(|it| it.started)
+                let found = catalog::tasks(client, Scope::Named(&task.name)).await?;
+                found.iter().any(|it| it.started && it.code.body != self.refresh_statement())
             }
             None => false,
         };

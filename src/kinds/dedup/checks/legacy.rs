@@ -151,16 +151,16 @@ impl DayByDay<'_> {
         Comparison {
             sides: [side(self.here, &rows[0]), side(&self.there.client, &rows[1])],
             columns: columns.clone(),
-            key: self.migration.baseline.shape.key.clone(),
+            key: self.migration.key().columns(),
             ignored_keys: None,
         }
     }
 
     async fn digests(&self, rows: &[String; 2]) -> Result<Groups> {
-        let (key, roles) = (&self.migration.baseline.shape.key, &self.migration.plan.dedup.columns);
+        let (key, roles) = (self.migration.key().columns(), &self.migration.plan.dedup.columns);
         let mut origin: Vec<Ident> = names_of(&self.there.compared);
         origin.retain(|name| key.contains(name) || [&roles.file, &roles.file_row].contains(&name));
-        Ok(self.comparison(rows).digests(&self.day, &[key.clone(), origin]).await?)
+        Ok(self.comparison(rows).digests(&self.day, &[key, origin]).await?)
     }
 
     /// The newest day of the side that is behind, all later days, and days with rows that the
@@ -188,16 +188,17 @@ impl DayByDay<'_> {
     fn as_before(&self, loading: &[String], legacy: &Legacy, sides: &Sides) -> [String; 2] {
         let (migration, is_late) =
             (self.migration, self.is_among(loading.iter().map(String::as_str)));
-        let here = migration.winning_rows(&format!("{} WHERE NOT {is_late}", sides.raw));
+        let here = migration.owed_rows(&format!("{} WHERE NOT {is_late}", sides.raw));
         let there = format!(
             "SELECT * FROM (SELECT *, BOOLOR_AGG({is_late}) OVER (PARTITION BY {}) AS CUTOVER_CORRECTED FROM {}) \
-             WHERE NOT {is_late} QUALIFY IFF(CUTOVER_CORRECTED, {} = 1, {})",
-            list(&migration.baseline.shape.key),
+             WHERE NOT {is_late} QUALIFY IFF(CUTOVER_CORRECTED, NOT ({} > 1{}), {})",
+            migration.key(),
             legacy.table,
             migration.rank(""),
+            migration.or_is_a_delete(),
             self.there.survives
         );
-        [format!("({here})"), format!("({there})")]
+        [here, format!("({there})")]
     }
 
     /// The empty text stands for no day.

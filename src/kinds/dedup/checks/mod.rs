@@ -2,6 +2,7 @@
 
 mod access;
 mod before;
+mod governance;
 mod health;
 mod legacy;
 mod oracle;
@@ -30,20 +31,21 @@ const ATTEMPTS: usize = 3;
 
 /// The checks of the rows, in running order. `difference` is first because its result saves the
 /// next ones a scan.
-const OF_THE_ROWS: [Check; 7] = [
+const OF_THE_ROWS: [Check; 8] = [
     Check::DIFFERENCE,
     Check::ROW_COUNT,
     Check::UNIQUE_KEYS,
     Check::COLUMNS,
     check::ORACLE,
     check::LEGACY,
+    check::GOVERNANCE,
     check::REFRESH,
 ];
 
 /// The checks that need the view under the table's name. `read_cost` is last because it moves the
 /// session off the build warehouse.
-const OF_THE_NAME: [Check; 4] =
-    [Check::READERS, check::INTERNALS_DENIED, Check::PIPE, Check::READ_COST];
+const OF_THE_NAME: [Check; 5] =
+    [Check::READERS, Check::DEPENDANTS, check::INTERNALS_DENIED, Check::PIPE, Check::READ_COST];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Occasion {
@@ -67,7 +69,11 @@ impl Checks {
             Occasion::BeforeTheSwitch => OF_THE_ROWS.into_iter().filter(is_due).collect(),
             Occasion::AfterTheSwitch => all.into_iter().filter(is_due).collect(),
             Occasion::OnDemand => all,
-            Occasion::SignOff => vec![Check::DIFFERENCE, Check::ROW_COUNT],
+            Occasion::SignOff => {
+                let is_governed = !self.0.governance().policies().is_empty();
+                let governance = is_governed.then_some(check::GOVERNANCE);
+                [Check::DIFFERENCE, Check::ROW_COUNT].into_iter().chain(governance).collect()
+            }
         }
     }
 }
@@ -167,13 +173,31 @@ impl Migration {
                 }
                 None => Ok(Finding::not_applicable(id, "the plan names no legacy table")),
             },
+            check::GOVERNANCE if self.governance().policies().is_empty() => {
+                Ok(Finding::not_applicable(id, "the table has no policy"))
+            }
+            check::GOVERNANCE if view.rows != view.name.to_string() => {
+                Ok(Finding::not_applicable(id, "there is no new view to have the policies"))
+            }
+            check::GOVERNANCE => {
+                let finding = self.policies_in_place(cx.client, &view.name).await?;
+                // A health sample compares no rows.
+                if difference.is_none() {
+                    return Ok(finding);
+                }
+                let is_switched = view.name == self.names.table;
+                let compare =
+                    |sides| self.compare_readers(cx.client, sides, finding.clone(), is_switched);
+                self.on_steady_data(cx, view, compare).await
+            }
             check::REFRESH => self.refresh_health(cx.client).await,
             Check::READERS => self.readers(cx, trials).await,
             check::INTERNALS_DENIED => self.internals_denied(cx, trials).await,
             Check::PIPE => check_pipes(cx, &self.feeds(true)).await,
-            Check::READ_COST if !cx.replay.is_past(phase::VIEW) => {
+            Check::READ_COST | Check::DEPENDANTS if !cx.replay.is_past(phase::VIEW) => {
                 Ok(Finding::not_applicable(id, "the view is not in place yet"))
             }
+            Check::DEPENDANTS => self.check_dependants(cx.client).await,
             Check::READ_COST => self.reads().check(cx).await,
             Check::DRIFT => self.definitions().drift(cx).await,
             check::FROZEN_HISTORY => self.frozen_history(cx).await,

@@ -11,7 +11,7 @@ use crate::compare::Comparison;
 use crate::engine::{Context, Replay};
 use crate::error::Result;
 use crate::journal::{Check, Fault, Finding, named};
-use crate::kinds::dedup::{Migration, check};
+use crate::kinds::dedup::{Migration, check, phase};
 use crate::warehouse::{Client, list};
 
 const ID: Check = check::ORACLE;
@@ -55,7 +55,7 @@ impl Tally {
 
 impl Migration {
     pub(super) async fn oracle_agrees(&self, cx: Context<'_>, sides: Sides) -> Result<Finding> {
-        let (client, shape, oracle) = (cx.client, &self.baseline.shape, &self.names.oracle);
+        let (client, oracle) = (cx.client, &self.names.oracle);
         // Without a flag, the clone cannot tell a key that V1 had yet to process from a wrong key.
         // Only the baseline's check could.
         let is_key_unproven = cx.replay.finding(ID).is_none_or(|it| it.has(&self.no_flag()));
@@ -67,8 +67,8 @@ impl Migration {
         }
         let survivors = format!("{oracle} WHERE {}", self.survives());
         let comparison = Comparison {
-            ignored_keys: Some(self.keys_beyond_v1(&sides)),
-            ..Comparison::within(client, [&survivors, &sides.view], &self.payload(), &shape.key)
+            ignored_keys: Some(self.keys_beyond_v1(&sides, cx.replay.is_past(phase::VIEW))),
+            ..self.comparison(client, [&survivors, &sides.view], &self.payload())
         };
         let found = comparison.run(self.plan.dedup.difference).await?;
         let [differing, reordered] = match &found.differing_rows {
@@ -124,18 +124,20 @@ impl Migration {
         payload
     }
 
-    /// The keys with an unprocessed row in the oracle, or with more rows now than then.
-    fn keys_beyond_v1(&self, sides: &Sides) -> String {
-        let (key, survives) = (list(&self.baseline.shape.key), self.survives());
+    /// The keys with an unprocessed row in the oracle, or with more rows now than then. Once readers
+    /// are switched, rows may be purged, so those with fewer are among them too.
+    fn keys_beyond_v1(&self, sides: &Sides, is_switched: bool) -> String {
+        let (key, parts) = (list(self.key().names()), self.key().selected());
+        let (survives, differs) = (self.survives(), if is_switched { "<>" } else { ">" });
         // Here an unprocessed row looks like a survivor, so look for keys with two survivors.
         let is_reloaded = match self.flag().is_none() || self.loads_set_the_flag() {
             true => format!(" OR {} > 1", tally("CUTOVER_SURVIVES")),
             false => String::new(),
         };
         format!(
-            "SELECT {key} FROM (SELECT {key}, -1 AS CUTOVER_GAIN, {survives} AS CUTOVER_SURVIVES FROM {} \
-             UNION ALL SELECT {key}, 1 AS CUTOVER_GAIN, FALSE AS CUTOVER_SURVIVES FROM {}) \
-             GROUP BY {key} HAVING SUM(CUTOVER_GAIN) > 0 OR BOOLOR_AGG(CUTOVER_SURVIVES IS NULL){is_reloaded}",
+            "SELECT {key} FROM (SELECT {parts}, -1 AS CUTOVER_GAIN, {survives} AS CUTOVER_SURVIVES FROM {} \
+             UNION ALL SELECT {parts}, 1 AS CUTOVER_GAIN, FALSE AS CUTOVER_SURVIVES FROM {}) \
+             GROUP BY {key} HAVING SUM(CUTOVER_GAIN) {differs} 0 OR BOOLOR_AGG(CUTOVER_SURVIVES IS NULL){is_reloaded}",
             self.names.oracle, sides.raw
         )
     }
@@ -165,7 +167,7 @@ impl Migration {
              IS_REORDERED FROM {differing_rows} GROUP BY {})",
             tally("IS_REORDERED"),
             self.is_reordered(),
-            list(&self.baseline.shape.key)
+            list(self.key().names())
         );
         let rows = client.read(&sql).await?;
         Ok([rows.single()?.count("DIFFERING")?, rows.single()?.count("REORDERED")?])

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Sides, evidence, tally};
 use crate::catalog::{self, Column, Kind, Scope};
-use crate::compare::{Comparison, first_rows};
+use crate::compare::first_rows;
 use crate::engine::Context;
 use crate::error::Result;
 use crate::journal::{Check, Fault, Finding, named};
@@ -44,10 +44,13 @@ pub fn row_count_from(difference: &Finding) -> Option<Finding> {
 impl Migration {
     pub(super) async fn row_count(&self, client: &Client, sides: Sides) -> Result<Finding> {
         let Sides { view, raw, data_timestamp } = sides;
+        let keys = match self.is_a_delete() {
+            Some(_) => self.owed_rows(&raw),
+            None => format!("(SELECT DISTINCT {} FROM {raw})", self.key().selected()),
+        };
         let query = format!(
             "SELECT VIEW_ROWS, RAW_KEYS FROM (SELECT COUNT(*) AS VIEW_ROWS FROM {view}) AS V CROSS JOIN \
-             (SELECT COUNT(*) AS RAW_KEYS FROM (SELECT DISTINCT {} FROM {raw})) AS R",
-            list(&self.baseline.shape.key)
+             (SELECT COUNT(*) AS RAW_KEYS FROM {keys}) AS R"
         );
         let rows = client.read(&query).await?;
         let (view_rows, raw_keys) =
@@ -62,7 +65,7 @@ impl Migration {
     }
 
     pub async fn unique_keys(&self, client: &Client, view: &str) -> Result<Finding> {
-        let key = list(&self.baseline.shape.key);
+        let key = self.key();
         let query = format!(
             "SELECT COUNT(*) AS VIEW_KEYS, {} AS REPEATED_KEYS FROM (SELECT COUNT(*) AS \
              CUTOVER_ROWS FROM {view} GROUP BY {key})",
@@ -152,13 +155,13 @@ impl Migration {
 
     pub(super) async fn difference(&self, client: &Client, sides: Sides) -> Result<Finding> {
         let (shape, method) = (&self.baseline.shape, self.plan.dedup.difference);
-        let (values, winners) = (self.public_values(&self.split()), self.winning_rows(&sides.raw));
-        let [shown, expected] = [&sides.view, &format!("(SELECT {values} FROM ({winners}))")]
+        let (values, winners) = (self.public_values(&self.split()), self.owed_rows(&sides.raw));
+        let [shown, expected] = [&sides.view, &format!("(SELECT {values} FROM {winners})")]
             .map(|rows| self.without_refresh_times(rows));
-        let found =
-            Comparison::within(client, [&shown, &expected], shape.public_columns(), &shape.key)
-                .run(method)
-                .await?;
+        let found = self
+            .comparison(client, [&shown, &expected], shape.public_columns())
+            .run(method)
+            .await?;
         let ([view_rows, raw_keys], [extra, missing]) =
             (found.rows, found.unmatched.unwrap_or_default());
         let examined = format!(
@@ -185,11 +188,7 @@ impl Migration {
         .faults(extra, named!("extra_rows", "rows of the view that are no winner"))
         .faults(missing, named!("missing_winners", "winners that the view lacks"));
         finding.detail.extend(self.names.history.iter().filter(|_| extra > 0).map(|history| {
-            format!(
-                "; a row that is erased from the raw table must be deleted from {history} and {} too, \
-                 and `frozen_history` then be waived",
-                self.names.oracle
-            )
+            format!("; a row that is erased from the raw table must be deleted from {history} too")
         }));
         Ok(finding)
     }

@@ -38,14 +38,13 @@ impl Migration {
             tally("NOT CUTOVER_KEPT"),
             tally("CUTOVER_KEPT"),
             self.is_reordered(),
-            list(&self.baseline.shape.key)
+            self.key()
         );
         let tallies = [
             ("V1_LOSERS + V1_SURVIVORS > 0", "PROCESSED_KEYS"),
             ("V1_SURVIVORS > 1", "SEVERAL_SURVIVORS"),
-            ("V1_SURVIVORS = 0 AND V1_LOSERS > 0", "NO_SURVIVOR"),
+            ("V1_SURVIVORS = 0 AND WINNERS > 0", "NO_SURVIVOR"),
             ("HAS_LATER_LOSER", "LATER_LOSER"),
-            ("WINNERS > 0", "COMPARED"),
             ("DIFFERS", "DIFFERING"),
             ("DIFFERS AND IS_REORDERED", "REORDERED"),
         ];
@@ -60,9 +59,8 @@ impl Migration {
 
     /// A value that two rows of a key share only if readers could not tell them apart.
     fn likeness(&self) -> String {
-        let unique = self.plan.dedup.order_by.last().and_then(|term| term.expression.as_column());
-        let unique = unique.filter(|column| self.shows(column)).cloned();
-        format!("HASH({})", list(unique.map_or_else(|| names_of(&self.payload()), |it| vec![it])))
+        let unique = Some(self.row_identity()).filter(|it| it.iter().all(|name| self.shows(name)));
+        format!("HASH({})", list(unique.unwrap_or_else(|| names_of(&self.payload()))))
     }
 
     /// The table's rows, with V1's verdict as `CUTOVER_KEPT`. Where an unprocessed row looks like a
@@ -73,13 +71,19 @@ impl Migration {
         match &shape.stream {
             _ if !self.must_hide_reloads() => {}
             Some(stream) => {
-                let id = self.row_identity();
+                let identity = self.row_identity();
+                let renamed =
+                    || identity.iter().zip(0..).map(|(id, n)| (id, format!("CUTOVER_NEW{n}")));
+                let is_same =
+                    Vec::from_iter(renamed().map(|(id, new)| format!("T.{id} = S.{new}")));
                 rows += &format!(
-                    " LEFT JOIN (SELECT DISTINCT {id} AS CUTOVER_NEW FROM {} WHERE METADATA$ACTION = 'INSERT' \
-                     AND NOT METADATA$ISUPDATE) AS S ON T.{id} = S.CUTOVER_NEW",
-                    stream.name
+                    " LEFT JOIN (SELECT DISTINCT {} FROM {} WHERE METADATA$ACTION = 'INSERT' \
+                     AND NOT METADATA$ISUPDATE) AS S ON {}",
+                    list(renamed().map(|(id, new)| format!("{id} AS {new}"))),
+                    stream.name,
+                    is_same.join(" AND ")
                 );
-                is_new = Some("S.CUTOVER_NEW IS NOT NULL".to_owned());
+                is_new = Some("S.CUTOVER_NEW0 IS NOT NULL".to_owned());
             }
             None => is_new = self.loaded_since_v1_ran(client).await?,
         }
@@ -102,11 +106,12 @@ impl Migration {
 
     /// Ranks the rows that V1 has processed, as the plan would.
     fn beside_the_plan(&self, verdicts: &str) -> String {
-        let (key, order) = (list(&self.baseline.shape.key), list(&self.plan.dedup.order_by));
+        let (key, order) = (self.key(), list(self.order()));
         let place = format!(
             "ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY CUTOVER_KEPT IS NULL, {order})"
         );
-        let wins = format!("CUTOVER_KEPT IS NOT NULL AND {place} = 1");
+        let wins =
+            format!("CUTOVER_KEPT IS NOT NULL AND NOT ({place} > 1{})", self.or_is_a_delete());
         format!(
             "(SELECT *, IFF(CUTOVER_KEPT, 1, 0) AS CUTOVER_A, IFF({wins}, 1, 0) AS CUTOVER_B FROM {verdicts})"
         )

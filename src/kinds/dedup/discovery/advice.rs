@@ -3,8 +3,9 @@
 use indicatif::{HumanBytes, HumanCount};
 
 use crate::discover::Figures;
+use crate::kinds::dedup::key::RecordKey;
 use crate::kinds::dedup::mechanism::{self, Mechanism};
-use crate::warehouse::{Client, Ident, ObjectName, WarehouseError, list};
+use crate::warehouse::{Client, ObjectName, WarehouseError};
 
 /// Below this, a second copy of the winners costs too little to be worth an anti-join on each read.
 const SMALL_BYTES: u64 = 50 << 30;
@@ -17,15 +18,14 @@ const FEW_DUPLICATES_PERCENT: f64 = 10.0;
 pub async fn duplicate_percent(
     client: &Client,
     table: &ObjectName,
-    key: &[Ident],
+    key: &RecordKey,
 ) -> Result<Option<f64>, WarehouseError> {
     if key.is_empty() {
         return Ok(None);
     }
     let sql = format!(
         "SELECT SUM(CUTOVER_ROWS) AS TOTAL, SUM(CUTOVER_ROWS - 1) AS LOSERS \
-         FROM (SELECT COUNT(*) AS CUTOVER_ROWS FROM {table} GROUP BY {})",
-        list(key)
+         FROM (SELECT COUNT(*) AS CUTOVER_ROWS FROM {table} GROUP BY {key})"
     );
     let rows = client.read(&sql).await?;
     let (total, losers) = (rows.single()?.count("TOTAL")?, rows.single()?.count("LOSERS")?);

@@ -33,9 +33,13 @@ pub fn write(profile: &Profile) -> String {
     yaml.list_as_a_comment("readers", &profile.readers);
 
     yaml.paragraph("The columns that identify a record.");
-    yaml.list("key", &profile.key);
+    yaml.list("key", &profile.key.0);
     yaml.comment("A key's first row in this order wins. By default, that of the latest file.");
     yaml.list("order_by", &settings.order_by);
+    if let Some(condition) = &settings.deleted_when {
+        yaml.comment("V1 hides a key whose winning row is such a delete record.");
+        yaml.value("deleted_when", condition);
+    }
     let (roles, usual) = (&settings.roles, Columns::default());
     let unusual = |name, usual| (name != usual).then(|| scalar(name));
     let id = unusual(&roles.id, &usual.id);

@@ -1,6 +1,7 @@
 //! Finding V1 tables, and drafting their plans.
 
 mod advice;
+mod deletes;
 mod draft;
 mod order;
 mod profile;

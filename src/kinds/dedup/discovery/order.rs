@@ -29,11 +29,14 @@ pub fn choose_order(
 
 /// Where its code does not say, V1 is taken to keep the row that was loaded last.
 pub fn order_of_v1(suspect: &Suspect<'_>, roles: &Columns, v1: Option<&Ranking>) -> Vec<String> {
-    let Columns { ingested_at, id, .. } = roles;
+    let Columns { ingested_at, id, file, file_row, .. } = roles;
     let descending = |column: &Ident| suspect.has(column).then(|| format!("{column} DESC"));
+    let unique = if suspect.has(id) { vec![id] } else { vec![file, file_row] };
     let Some(v1) = v1 else {
-        return [ingested_at, id].into_iter().filter_map(descending).collect();
+        return [ingested_at].into_iter().chain(unique).filter_map(descending).collect();
     };
-    let tie_break = descending(id).filter(|_| v1.ranked().all(|column| column != id));
+    let is_new =
+        |column: &&Ident| v1.order.iter().all(|it| it.expression.as_column() != Some(column));
+    let tie_break = unique.into_iter().filter(is_new).filter_map(descending);
     v1.order.iter().map(OrderTerm::to_string).chain(tie_break).collect()
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::advice::duplicate_percent;
+use super::deletes::ValueTests;
 use super::draft;
 use super::order::{choose_order, order_of_v1};
 use super::suspect::Suspect;
@@ -15,9 +16,10 @@ use crate::discover::{Draft, Figures, Inventory, Search, schedule};
 use crate::error::{Error, Result};
 use crate::journal::{Finding, Status};
 use crate::kinds::dedup::checks::check_order;
+use crate::kinds::dedup::key::RecordKey;
 use crate::kinds::dedup::mechanism::{self, Mechanism};
 use crate::kinds::dedup::plan::{Columns, DedupPlan};
-use crate::kinds::dedup::ranking::Ranking;
+use crate::kinds::dedup::ranking::{Ranking, sql_of};
 use crate::kinds::dedup::survey::assess;
 use crate::kinds::dedup::{Baseline, KIND};
 use crate::survey::{Level, Note};
@@ -31,7 +33,7 @@ pub struct Profile {
     pub mechanism: &'static dyn Mechanism,
     pub reason: String,
     /// Empty if none was found.
-    pub key: Vec<Ident>,
+    pub key: RecordKey,
     pub readers: Vec<Ident>,
     pub v1: V1,
     /// What `plan` would refuse, then what the operator should check.
@@ -47,6 +49,7 @@ pub struct Settings {
     pub target_lag: String,
     /// Empty for the default.
     pub order_by: Vec<String>,
+    pub deleted_when: Option<String>,
     pub roles: Columns,
 }
 
@@ -82,7 +85,7 @@ impl Profile {
         }
         let baseline = profile.survey(client).await?;
         if let Some(ranking) = ranking.filter(|ranking| !ranking.is_by(&profile.key)) {
-            let text = format!("V1 partitions by {} instead; check it", list(ranking.partition));
+            let text = format!("V1 partitions by {} instead; check it", ranking.partition);
             profile.notes.push(warning("key", text));
         }
         client.with_every_role(profile.measure(client, &baseline)).await?;
@@ -106,7 +109,7 @@ impl Profile {
         let no_owner = || Error::refused("none of your roles can see who owns it");
         let task = suspect.job.map(|job| &job.task);
         let warehouse = search.warehouse.as_ref().or(task.and_then(|task| task.warehouse.as_ref()));
-        let lag = task.and_then(|task| schedule::target_lag(task.schedule.as_ref()?));
+        let lag = task.and_then(|task| schedule::target_lag(task.code.schedule.as_ref()?));
         if lag.is_none() {
             let text = format!("no regular schedule was found; check that {USUAL_LAG} suits");
             notes.push(warning("target_lag", text));
@@ -120,8 +123,19 @@ impl Profile {
             let text = "no primary key identifies a record, so this is what V1 partitions by";
             notes.push(warning("key", text));
         }
+        let code = suspect.job.map(|job| sql_of(job, &inventory.users)).unwrap_or_default();
+        let tests = ValueTests::in_code(&code, &suspect.columns, &roles);
+        if !tests.others.is_empty() {
+            let text = format!(
+                "V1 does more than rank: it tests `{}`. If that marks a delete, put it in \
+                 `deleted_when`; otherwise readers would get other rows than V1 gives them",
+                list(&tests.others)
+            );
+            notes.push(Note { level: Level::Refusal, topic: "deleted_when", text });
+        }
         Ok(Self {
             settings: Settings {
+                deleted_when: tests.deleted_when(),
                 table: suspect.table.clone(),
                 operator: search.operator.clone(),
                 owner: source.owner.clone().ok_or_else(no_owner)?,
@@ -180,7 +194,7 @@ impl Profile {
         self.notes.splice(..0, assessment.notes.into_iter().filter(|note| note.topic != "flags"));
 
         let shape = &baseline.shape;
-        if !shape.key.contains(&self.settings.roles.id) {
+        if !shape.key.has(&self.settings.roles.id) {
             self.key = shape.key.clone();
         }
         self.readers = shape.readers.clone();

@@ -1,7 +1,7 @@
 //! HIST/LIVE: a frozen table of the old rows' winners, and a dynamic table for the keys loaded
 //! since.
 
-use super::{COMMIT_TIME, Mechanism};
+use super::{COMMIT_TIME, Mechanism, Shield};
 use crate::catalog::{Column, Kind};
 use crate::compare::same_values;
 use crate::engine::{Scan, Steps};
@@ -35,13 +35,19 @@ impl Mechanism for HistLive {
         true
     }
 
+    /// On the tables, a mask would spoil the join on the key, and hiding a live row would bring back
+    /// the one that it has superseded.
+    fn shield(&self) -> Shield {
+        Shield::OnTheView
+    }
+
     fn stores_winners(&self) -> bool {
         true
     }
 
     fn objection_to_the_key(&self, shape: &Shape) -> Option<&'static str> {
         let is_collated_key =
-            |it: &Column| shape.key.contains(&it.name) && it.parsed_type().is_collated;
+            |it: &Column| shape.key.columns().contains(&it.name) && it.parsed_type().is_collated;
         shape.columns.iter().any(is_collated_key).then_some(
             "history is batched by a hash of the key, which ignores the key's collation; use v2 or v3",
         )
@@ -61,7 +67,7 @@ impl Mechanism for HistLive {
     /// ranked with the new ones, since a backfill arrives late but ranks low. The view then has
     /// nothing to rank.
     fn dynamic_table_query(&self, migration: &Migration) -> String {
-        let (raw, key) = (&migration.names.raw, &migration.baseline.shape.key);
+        let (raw, key) = (&migration.names.raw, migration.key());
         let live = format!("{raw} WHERE {COMMIT_TIME} > {}", migration.split());
         format!(
             "SELECT {}\nFROM (\nSELECT {}, TRUE AS CUTOVER_LIVE FROM {live}\nUNION ALL\n\
@@ -69,29 +75,30 @@ impl Mechanism for HistLive {
             list(migration.kept_columns().map(|column| &column.name)),
             migration.stored_values(),
             list(migration.kept_columns().map(|column| format!("H.{}", column.name))),
-            history_table(migration),
-            list(key),
-            same_values(key, ["H", "K"]),
+            key.added_to(history_table(migration)),
+            key.selected(),
+            same_values(&key.names(), ["H", "K"]),
             // A row that was updated after the split ties with its own frozen copy.
             migration.rank(", CUTOVER_LIVE DESC"),
         )
     }
 
     fn current_winners(&self, migration: &Migration) -> String {
-        let (live, history) = (&migration.names.dynamic_table, history_table(migration));
-        format!(
-            "(\nSELECT {} FROM {live}\nUNION ALL\nSELECT {} FROM {history} AS H\n\
-             WHERE NOT EXISTS (SELECT 1 FROM {live} AS L WHERE {})\n)",
+        let (live, key) = (&migration.names.dynamic_table, migration.key());
+        migration.without_deletes(format!(
+            "(\nSELECT {} FROM {live}\nUNION ALL\nSELECT {} FROM {} AS H\n\
+             WHERE NOT EXISTS (SELECT 1 FROM {} AS L WHERE {})\n)",
             migration.winners_columns(COMMIT_TIME),
             migration.winners_columns("NULL"),
-            same_values(&migration.baseline.shape.key, ["L", "H"]),
-        )
+            key.added_to(history_table(migration)),
+            key.added_to(live),
+            same_values(&key.names(), ["L", "H"]),
+        ))
     }
 
     fn build_scans(&self, migration: &Migration) -> Vec<Scan> {
         let (raw, history) = (&migration.names.raw, &history_table(migration));
-        let (all, key) =
-            (migration.baseline.shape.columns.len(), migration.baseline.shape.key.len());
+        let (all, key) = (migration.baseline.shape.columns.len(), migration.key().columns().len());
         let scan =
             |purpose: &str, table, columns| migration.scan(phase::BUILD, purpose, table, columns);
         let batches = 1..=migration.history_batches();

@@ -8,6 +8,7 @@ use std::fmt;
 
 use super::finished_at::REFRESHED_AT;
 use super::{Dedup, Migration, Shape};
+use crate::catalog::text::Code;
 use crate::catalog::{Column, Kind};
 use crate::engine::{Scan, Steps};
 use crate::steps::Owned;
@@ -17,6 +18,14 @@ pub const V2: &dyn Mechanism = &v2::StoredWinners;
 pub const V3: &dyn Mechanism = &v3::StoredLosers;
 pub const HIST_LIVE: &dyn Mechanism = &hist_live::HistLive;
 pub const ALL: [&dyn Mechanism; 3] = [V2, V3, HIST_LIVE];
+
+/// What has the policies that readers meet.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shield {
+    OnTheRawTable,
+    OnTheDynamicTable,
+    OnTheView,
+}
 
 /// A way to show exactly the winners of the raw table, as its dynamic table last saw that table.
 pub trait Mechanism: Sync {
@@ -36,6 +45,14 @@ pub trait Mechanism: Sync {
     /// False if it stores something else, and the view reads the winners from the raw table.
     fn stores_winners(&self) -> bool;
 
+    fn shield(&self) -> Shield;
+
+    /// Whether its view has a subquery, which an incremental refresh downstream may not be able to
+    /// follow.
+    fn has_a_subquery(&self) -> bool {
+        true
+    }
+
     /// Why it cannot serve this table's key, if it cannot.
     fn objection_to_the_key(&self, _: &Shape) -> Option<&'static str> {
         None
@@ -47,6 +64,11 @@ pub trait Mechanism: Sync {
     }
 
     fn dynamic_table_query(&self, migration: &Migration) -> String;
+
+    /// Those that a dynamic table of winners has after the raw table's.
+    fn extra_columns(&self, _: &Migration) -> Vec<Ident> {
+        Vec::new()
+    }
 
     /// What the view selects from.
     fn current_winners(&self, migration: &Migration) -> String;
@@ -105,14 +127,40 @@ impl Migration {
         let query = self.mechanism().dynamic_table_query(self);
         let row_timestamps =
             if self.baseline.shows_refresh_times { "ROW_TIMESTAMP = TRUE\n" } else { "" };
+        let (protection, clustering) = (self.protection_of_the_dynamic_table(), self.clustering());
+        let declared = self.stored_columns().into_iter().map(|column| {
+            [vec![column.to_string()], protection.clauses(Some(&column))].concat().join(" ")
+        });
+        let columns = match protection.is_empty() && clustering.is_none() {
+            true => String::new(),
+            false => format!(" ({})", list(declared)),
+        };
+        let line = |clause: &String| format!("{clause}\n");
         format!(
-            "CREATE DYNAMIC TABLE {}\nTARGET_LAG = '{lag}'\nWAREHOUSE = \
-             {}\nREFRESH_MODE = INCREMENTAL\nINITIALIZE = ON_CREATE\n{row_timestamps}COMMENT = \
-             {}\nAS\n{query}",
+            "CREATE {}DYNAMIC TABLE {}{columns}\nTARGET_LAG = '{lag}'\nWAREHOUSE = {}\n\
+             REFRESH_MODE = INCREMENTAL\nINITIALIZE = ON_CREATE\n{}{row_timestamps}COMMENT = {}\n\
+             {}AS\n{query}",
+            if self.baseline.shape.transient { "TRANSIENT " } else { "" },
             self.names.dynamic_table,
             self.plan.build_warehouse(),
+            String::from_iter(clustering.iter().map(line)),
             literal(self.stamp.as_str()),
+            String::from_iter(protection.clauses(None).iter().map(line)),
         )
+    }
+
+    /// The clause that clusters stored winners as the table is. They have no flag to be clustered by.
+    pub fn clustering(&self) -> Option<String> {
+        let key = self.baseline.shape.cluster_by.as_ref()?;
+        let flag = &self.plan.dedup.columns.duplicate_flag;
+        let uses_the_flag = Code::new(key, &self.names.table).mentions_column(flag);
+        (self.mechanism().stores_winners() && !uses_the_flag).then(|| format!("CLUSTER BY ({key})"))
+    }
+
+    /// The columns of a dynamic table of winners.
+    pub fn stored_columns(&self) -> Vec<Ident> {
+        let kept = self.kept_columns().map(|column| column.name.clone());
+        kept.chain(self.mechanism().extra_columns(self)).collect()
     }
 
     /// The columns to select from stored winners. `refreshed_at` is when the row became readable.
@@ -127,23 +175,22 @@ impl Migration {
     /// The top-ranked row of each key in `raw`, with its columns under their public names. Only a
     /// top-level `QUALIFY ROW_NUMBER() = 1` refreshes by Snowflake's fast path.
     pub fn winning_rows(&self, raw: &str) -> String {
-        format!("SELECT {}\nFROM {raw}\nQUALIFY {} = 1", self.stored_values(), self.rank(""))
+        self.top_ranked(&self.stored_values(), raw)
+    }
+
+    fn top_ranked(&self, values: &str, raw: &str) -> String {
+        format!("SELECT {values}\nFROM {raw}\nQUALIFY {} = 1", self.rank(""))
+    }
+
+    /// What follows `FROM` for the rows that readers are owed, if the raw table is `raw`.
+    pub fn owed_rows(&self, raw: &str) -> String {
+        self.without_deletes(format!("({})", self.winning_rows(raw)))
     }
 
     /// The time of the baseline, which separates the history table's rows from the live ones.
     pub fn split(&self) -> String {
         self.stamp
             .at_run_time(crate::warehouse::instant(self.baseline.taken_at), "time of the baseline")
-    }
-
-    pub fn rank(&self, last_resort: &str) -> String {
-        let (key, order) = (list(&self.baseline.shape.key), list(&self.plan.dedup.order_by));
-        format!("ROW_NUMBER() OVER (PARTITION BY {key} ORDER BY {order}{last_resort})")
-    }
-
-    /// The unique column that the order ends in.
-    pub fn row_identity(&self) -> String {
-        list(self.plan.dedup.order_by.last().map(|term| &term.expression))
     }
 
     /// Every column but the flag, which the view makes up.

@@ -20,7 +20,7 @@ use crate::kinds::dedup::{Dedup, Migration, is_aside, phase};
 use crate::steps;
 use crate::steps::{
     AfterAStop, CaptureReaders, Create, DropOwned, OpenWindow, Owned, Reclaim, RenameColumns,
-    Securable, SetGrants, SetKeys, SetProperty, SetTaskState, Wanted, only_while,
+    Securable, SetGrants, SetKeys, SetProperty, Wanted, only_while,
 };
 use crate::warehouse::Ident;
 
@@ -30,7 +30,8 @@ impl Dedup {
             Phase::Baseline => self.take_baseline(),
             Phase::Suspend => {
                 let clone = self.create_oracle(&self.baseline.shape.source.name);
-                [self.suspend_task(), self.create_internal(self.oracle(), clone)].concat()
+                let clone = self.create_internal(self.oracle(), clone);
+                [self.redefine_dynamic_tables(false), self.suspend_tasks(), clone].concat()
             }
             phase::RAW => self.establish_raw(),
             phase::BUILD => self.build(),
@@ -70,15 +71,6 @@ impl Dedup {
             self.claim_step(),
             self.hide(self.marker()),
         ]
-    }
-
-    fn suspend_task(&self) -> Steps {
-        self.baseline
-            .shape
-            .task
-            .iter()
-            .flat_map(|task| steps![SetTaskState { task: task.clone(), started: false }])
-            .collect()
     }
 
     pub fn create_internal(&self, object: Owned, sql: String) -> Steps {
@@ -155,7 +147,7 @@ impl Dedup {
 
     fn build(&self) -> Steps {
         // Someone may have resumed the task, and it must never run beside the dynamic table.
-        let mut steps = self.suspend_task();
+        let mut steps = self.suspend_tasks();
         steps.extend(only_while(AfterAStop, steps![SafeToSwitch(self.clone())]));
         steps.extend(steps![DistrustTheKey(self.clone())]);
         steps.extend(self.mechanism().preparation(self));
@@ -216,14 +208,18 @@ impl Dedup {
                     self.names.raw.name
                 ),
                 on: Securable::Original(self.original()),
-                wanted: Wanted::NoReaders,
+                wanted: Wanted::NoReaders {
+                    keepers: self.neighbours().keepers.clone(),
+                    lent: self.lent_grants(),
+                },
                 expected: self.baseline.shape.grants.others.clone(),
             },
         ];
         // Refresh first: readers see every loaded row until the switch, and a stale dynamic table
         // would take recent rows away from them.
         let refresh = catch_up(self.dynamic_table(), phase::VIEW);
-        [refresh, only_while(HeldBy(self.clone(), UNSWITCHED), prove), switch].concat()
+        let prove = only_while(HeldBy(self.clone(), UNSWITCHED), prove);
+        [refresh, prove, switch, self.hand_the_tasks_over()].concat()
     }
 
     pub fn show(&self, source: ViewSource, replacing: &'static [Holder]) -> PointViewAt {
@@ -261,7 +257,9 @@ impl Migration {
         let add = drop
             .iter()
             .filter(|key| key.primary)
-            .map(|key| Key { columns: shape.key.clone(), rely: false, ..key.clone() })
+            .filter_map(|key| {
+                Some(Key { columns: shape.key.as_columns()?, rely: false, ..key.clone() })
+            })
             .collect();
         (drop, add)
     }

@@ -23,6 +23,7 @@ impl Dedup {
             name: name.clone(),
             what,
             baseline: self.baseline.taken_at,
+            moved: Vec::new(),
         };
         let mut steps = self.opening(Phase::Retiring, false);
         steps.extend(steps![StillHealthy(self.clone())]);

@@ -6,15 +6,15 @@ use crate::files::RequireSettled;
 use crate::journal::{Phase, Reach, named};
 use crate::kinds::dedup::steps::comments::CarryCommentsBack;
 use crate::kinds::dedup::steps::guards::RequireNoOtherUsers;
-use crate::kinds::dedup::steps::name::{Holder, RemakeOracle, SwapOut, ViewSource};
+use crate::kinds::dedup::steps::name::{HeldBy, Holder, RemakeOracle, SwapOut, ViewSource};
 use crate::kinds::dedup::steps::refresh::StopRefreshing;
 use crate::kinds::dedup::steps::reliance::TrustTheKeyAgain;
 use crate::kinds::dedup::steps::restart::{RequireFlaggable, RequireV1, StopTracking};
 use crate::kinds::dedup::{Dedup, phase};
 use crate::steps;
 use crate::steps::{
-    CaptureReaders, CarryOwner, DropOwned, RenameColumns, RestoreNotNull, Securable, SetGrants,
-    SetKeys, SetTaskState, Wanted,
+    CaptureReaders, CarryOwner, DropOwned, NoteStoppedTasks, RenameColumns, RestoreNotNull,
+    Securable, SetGrants, SetKeys, Wanted, only_while,
 };
 
 impl Dedup {
@@ -37,6 +37,7 @@ impl Dedup {
                 .flat_map(|object| steps![DropOwned(object)]),
             );
             steps.extend(self.restart_v1(reached));
+            steps.extend(self.redefine_dynamic_tables(true));
         }
         steps.extend(steps![DropOwned(self.marker())]);
         steps
@@ -44,11 +45,17 @@ impl Dedup {
 
     fn restore_table(&self, reached: Reach) -> Steps {
         let shape = &self.baseline.shape;
-        let mut first = steps![
-            RequireNoOtherUsers(self.clone()),
-            CaptureReaders(self.names.table.clone()),
-            StopRefreshing(self.dynamic_table())
-        ];
+        let mut first =
+            steps![RequireNoOtherUsers(self.clone()), CaptureReaders(self.names.table.clone())];
+        if reached.has_finished(phase::VIEW) {
+            let purges = self.neighbours().purges.iter().map(|purge| purge.task.clone());
+            first.extend(steps![NoteStoppedTasks(purges.collect())]);
+        }
+        if reached.has_begun(phase::VIEW) {
+            let switched = HeldBy(self.clone(), &[Holder::Ours(ViewSource::Winners)]);
+            first.extend(only_while(switched, self.take_the_tasks_back()));
+        }
+        first.extend(steps![StopRefreshing(self.dynamic_table())]);
         let takes_the_name = shape.view.is_none();
         if takes_the_name || reached.has_begun(phase::VIEW) {
             first.extend(steps![SetGrants {
@@ -58,6 +65,7 @@ impl Dedup {
                     takes_the_name,
                     on_the_name: shape.reader_grants(),
                     on_the_table: shape.grants.for_reading(),
+                    lent: self.lent_grants(),
                 },
                 expected: Vec::new(),
             }]);
@@ -134,11 +142,7 @@ impl Dedup {
             steps.extend(steps![self.set_row_timestamps(false)]);
         }
         steps.extend(steps![RequireV1(self.clone()), RequireFlaggable(self.clone())]);
-        steps.extend(
-            shape.task.iter().flat_map(|task| {
-                steps![SetTaskState { task: task.clone(), started: task.started }]
-            }),
-        );
+        steps.extend(self.restart_tasks());
         let loosened = self.columns_to_loosen();
         let columns = loosened
             .iter()

@@ -20,6 +20,7 @@ pub const KEYS: &[&str] = &[
     "target_lag",
     "key",
     "order_by",
+    "deleted_when",
     "v1",
     "columns",
     "finished_at",
@@ -63,9 +64,11 @@ pub struct Settings {
     pub reason: String,
     pub target_lag: Duration,
     /// `None` takes the key from the table's primary key.
-    pub key: Option<Vec<Ident>>,
+    pub key: Option<Vec<Expression>>,
     /// The first row of each key in this order wins.
     pub order_by: Vec<OrderTerm>,
+    /// A key whose winning row meets this is hidden.
+    pub deleted_when: Option<Expression>,
     pub v1: V1Names,
     pub columns: Columns,
     pub finished_at: Option<Expression>,
@@ -88,7 +91,8 @@ impl Settings {
             mechanism,
             reason: plan.required("reason", "why this mechanism")?.prose()?,
             target_lag: read_target_lag(&plan.required("target_lag", "5 minutes")?)?,
-            key: plan.optional("key", |key| key.non_empty_list(|column| column.ident()))?,
+            key: plan.optional("key", |key| key.non_empty_list(|part| part.row_value()))?,
+            deleted_when: plan.optional("deleted_when", |condition| condition.row_value())?,
             order_by: plan
                 .optional("order_by", read_order)?
                 .unwrap_or_else(|| columns.latest_file_first()),

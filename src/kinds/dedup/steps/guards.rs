@@ -161,7 +161,7 @@ impl Step for RequireUnchangedSinceBaseline {
         if cx.replay.approval.is_some() {
             self.require_same_grants(client).await?;
         }
-        client.with_every_role(survey::refuse_new_hazards(client, &migration.plan, shape)).await?;
+        client.with_every_role(survey::refuse_new_hazards(client, migration)).await?;
         Ok(Probe::Done)
     }
 }

@@ -4,10 +4,10 @@
 use async_trait::async_trait;
 
 use crate::catalog::Column;
-use crate::compare::{Comparison, Digest, fingerprint};
+use crate::compare::{Difference, Digest, fingerprint, same_values};
 use crate::engine::{Context, Probe, Step};
 use crate::error::{Error, Result};
-use crate::journal::{CaptureKey, Check, Finding, StepName, named};
+use crate::journal::{CaptureKey, Check, Finding, Status, StepName, named};
 use crate::kinds::dedup::mechanism::COMMIT_TIME;
 use crate::kinds::dedup::{Dedup, Migration, check, names_of};
 use crate::warehouse::{Client, ObjectName, list, literal};
@@ -27,9 +27,10 @@ impl Migration {
         let columns =
             self.kept_columns().map(|column| format!("{} {}", column.name, column.data_type));
         format!(
-            "CREATE {} {name} ({}, CUTOVER_BATCH NUMBER) COMMENT = {}",
+            "CREATE {} {name} ({}, CUTOVER_BATCH NUMBER){} COMMENT = {}",
             self.baseline.shape.table_kind(),
             list(columns),
+            self.clustering().map(|clause| format!(" {clause}")).unwrap_or_default(),
             literal(self.stamp.as_str())
         )
     }
@@ -48,7 +49,27 @@ impl Migration {
         Ok(fingerprint(client, &name.to_string(), &names_of(&columns)).await?)
     }
 
-    /// Checks that the history table still holds the rows that it held when it was frozen.
+    /// Compares the history table with the winners from before the split.
+    async fn reconcile_history(&self, client: &Client, table: &ObjectName) -> Result<Difference> {
+        let columns: Vec<Column> = self.kept_columns().cloned().collect();
+        let winners = format!("({})", self.winning_rows(&self.old_rows()));
+        let comparison = self.comparison(client, [&table.to_string(), &winners], &columns);
+        Ok(comparison.run(self.plan.dedup.difference).await?)
+    }
+
+    /// The statement that takes out of the history table what has been erased from the raw table.
+    pub fn erase_from_history(&self) -> Option<String> {
+        let is_same = same_values(&self.row_identity(), ["R", "H"]);
+        let (table, identity) = (self.names.history.as_ref()?, list(self.row_identity()));
+        Some(format!(
+            "DELETE FROM {table} H WHERE NOT EXISTS (SELECT 1 FROM (SELECT {identity} FROM {}) AS R \
+             WHERE {is_same})",
+            self.old_rows()
+        ))
+    }
+
+    /// Checks that the history table still holds the rows that it held when it was frozen, but for
+    /// those that have been erased from the raw table too.
     pub async fn frozen_history(&self, cx: Context<'_>) -> Result<Finding> {
         const ID: Check = check::FROZEN_HISTORY;
         let Some(name) = &self.names.history else {
@@ -59,15 +80,23 @@ impl Migration {
         };
         let frozen = cx.replay.captured(&FROZEN)?;
         let now = self.history_digest(cx.client, name).await?;
-        let examined = format!("the {} rows of {}, against their digest", now.rows, name.name);
+        let evidence = serde_json::json!({ "frozen": frozen, "now": now });
+        let mut examined = format!("the {} rows of {}, against their digest", now.rows, name.name);
+        let mut is_sound = frozen.as_ref() == Some(&now);
+        if !is_sound && frozen.is_some() {
+            examined += &format!(" and then against {}", self.names.raw.name);
+            // A change that has been reconciled once does not cost another scan of the raw table.
+            let last = cx.replay.finding(ID).filter(|last| last.status == Status::Passed);
+            is_sound = last.is_some_and(|last| last.evidence == evidence)
+                || self.reconcile_history(cx.client, name).await?.equal;
+        }
         // The digest names the fault, so that a waiver covers this change and no later one.
         let fault = named!(
             "history_changed",
             "history has changed since it was frozen, to {}",
             serde_json::json!(now)
         );
-        Ok(Finding::new(ID, examined, serde_json::json!({ "frozen": frozen, "now": now }))
-            .fault_if(frozen != Some(now), fault))
+        Ok(Finding::new(ID, examined, evidence).fault_if(!is_sound, fault))
     }
 }
 
@@ -80,7 +109,7 @@ pub struct FillHistoryTable {
 
 impl FillHistoryTable {
     fn rows_of(&self, batch: &str, batches: &str) -> String {
-        let key = list(&self.migration.baseline.shape.key);
+        let key = self.migration.key();
         format!("{} AND MOD(ABS(HASH({key})), {batches}) = {batch}", self.migration.old_rows())
     }
 
@@ -131,7 +160,7 @@ impl Step for FillHistoryTable {
 }
 
 /// Checks that the history table holds exactly the winners from before the split, and records its
-/// digest. Nothing writes to it afterwards, so the digest shows any later change.
+/// digest. Only an erasure writes to it afterwards, and the digest shows any later change.
 pub struct FreezeHistoryTable {
     pub migration: Dedup,
     pub table: ObjectName,
@@ -148,12 +177,7 @@ impl Step for FreezeHistoryTable {
             return Ok(Probe::Done);
         }
         let Self { migration, table } = self;
-        let columns: Vec<Column> = migration.kept_columns().cloned().collect();
-        let winners = format!("({})", migration.winning_rows(&migration.old_rows()));
-        let key = &migration.baseline.shape.key;
-        let found = Comparison::within(cx.client, [&table.to_string(), &winners], &columns, key)
-            .run(migration.plan.dedup.difference)
-            .await?;
+        let found = migration.reconcile_history(cx.client, table).await?;
         if !found.equal {
             let [extra, missing] = found.unmatched.unwrap_or_default();
             return Err(Error::refused(format!("{table} does not match the raw table: it has {extra} rows that are no winner and lacks \

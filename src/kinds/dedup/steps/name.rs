@@ -7,6 +7,7 @@ use crate::catalog::{self, Kind, Scope, text};
 use crate::engine::{Context, Probe, Step};
 use crate::error::{Mismatch, Result};
 use crate::journal::{StepName, named};
+use crate::kinds::dedup::sql::ViewText;
 use crate::kinds::dedup::{Dedup, Migration, names_of};
 use crate::steps::{Condition, Owned, Rename, Stamp, rename_column, swap};
 use crate::warehouse::{Client, instant};
@@ -149,8 +150,8 @@ impl Step for PrepareView {
 
     fn preview(&self) -> Vec<String> {
         let Self { migration, view, source } = self;
-        let query = migration.view_query(*source);
-        vec![migration.create_view(&view.name, &query, &migration.baseline_comments())]
+        let (query, comments) = (&migration.view_query(*source), &migration.baseline_comments());
+        vec![migration.create_view(&view.name, &ViewText { source: *source, query, comments })]
     }
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
@@ -166,15 +167,16 @@ impl Step for PrepareView {
         }
         let (query, comments) =
             (migration.view_query(*source), migration.comments_for(client, *source).await?);
+        let text = ViewText { source: *source, query: &query, comments: &comments };
         let statement = match view.marks(client).await? {
-            None => migration.create_view(&view.name, &query, &comments),
+            None => migration.create_view(&view.name, &text),
             Some(sql)
                 if sql.contains(&query)
                     && migration.comments_on(client, &view.name).await? == comments =>
             {
                 return Ok(Probe::Done);
             }
-            Some(_) => migration.replace_view(&view.name, &query, &comments),
+            Some(_) => migration.replace_view(&view.name, &text),
         };
         migration.record_comments_then(&comments, statement, cx.replay)
     }
@@ -238,7 +240,10 @@ impl SwapOut {
     fn statement(&self, comments: &Comments) -> String {
         let migration = &self.0;
         match &migration.baseline.shape.view {
-            Some(view) => migration.replace_view(&migration.names.table, &view.query, comments),
+            Some(view) => {
+                let text = ViewText { source: ViewSource::Raw, query: &view.query, comments };
+                migration.replace_view(&migration.names.table, &text)
+            }
             None => swap(&migration.bridge_to_name().reversed(), &migration.raw_to_name()),
         }
     }
@@ -284,11 +289,9 @@ impl Step for PointViewAt {
 impl PointViewAt {
     fn statement(&self, comments: &Comments, now: &str) -> String {
         let Self { migration, source, .. } = self;
-        migration.replace_view(
-            &migration.names.table,
-            &migration.view_query_at(*source, now),
-            comments,
-        )
+        let query = &migration.view_query_at(*source, now);
+        migration
+            .replace_view(&migration.names.table, &ViewText { source: *source, query, comments })
     }
 }
 

@@ -13,9 +13,8 @@ use crate::warehouse::ObjectName;
 impl Migration {
     /// The primary key, if it is `RELY`, outlasts `raw`, and lacks the column that is unique.
     pub fn misleading_key<'a>(&self, keys: &'a [Key]) -> Option<&'a Key> {
-        let unique = self.plan.dedup.order_by.last().and_then(|it| it.expression.as_column());
         let key = keys.iter().find(|key| key.primary && key.rely)?;
-        let is_sound = unique.is_some_and(|column| key.columns.contains(column));
+        let is_sound = matches!(&self.row_identity()[..], [id] if key.columns.contains(id));
         (!is_sound && !self.key_changes().0.contains(key)).then_some(key)
     }
 }

@@ -211,9 +211,9 @@ impl RequireFlaggable {
         if !is_new && migration.column(&roles.ingested_at).is_some() {
             condition += &format!(" AND {} >= {}", roles.ingested_at, instant(taken_at));
         }
-        let others = [&roles.id, &roles.ingested_at].into_iter();
-        let others = others.filter(|it| migration.column(it).is_some() && !shape.key.contains(it));
-        let identity = list(shape.key.iter().chain(others));
+        let (key, others) = (shape.key.columns(), [&roles.id, &roles.ingested_at].into_iter());
+        let others = others.filter(|it| migration.column(it).is_some() && !key.contains(it));
+        let identity = list(key.iter().chain(others));
         let query = format!(
             "SELECT COUNT(*) AS LOST_ROWS FROM (SELECT {identity} FROM {table} WHERE {condition} \
              MINUS SELECT {identity} FROM {stream})"

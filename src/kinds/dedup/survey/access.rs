@@ -3,15 +3,17 @@
 use super::Survey;
 use crate::catalog::{Grantee, Grants};
 use crate::error::Result;
-use crate::kinds::dedup::baseline::Shape;
+use crate::kinds::dedup::baseline::{Baseline, Shape};
 use crate::survey::Needs;
 use crate::warehouse::ObjectName;
 
 impl Survey<'_> {
     /// Runs as the owner alone.
-    pub async fn test_access(&mut self, shape: &Shape) -> Result<()> {
+    pub async fn test_access(&mut self, baseline: &Baseline) -> Result<()> {
+        let shape = &baseline.shape;
         self.require_ownership(shape);
-        self.require(self.needs(shape)?).await?;
+        self.require(self.needs(baseline)?).await?;
+        self.require_an_exempt_owner(shape).await?;
         for (_, problem) in self.untestable(&shape.readers).await? {
             let advice = "mend that, or list the roles to test in `readers`";
             self.warn("readers", format!("{problem}, so `readers` will fail; {advice}"));
@@ -49,7 +51,7 @@ impl Survey<'_> {
         }
     }
 
-    fn needs(&self, shape: &Shape) -> Result<Needs> {
+    fn needs(&self, Baseline { shape, neighbours, .. }: &Baseline) -> Result<Needs> {
         let (mut needs, schema) = (Needs::of(self.plan), self.plan.table.schema_path());
         needs.add(format!("SCHEMA {schema}"), &["CREATE VIEW", "CREATE DYNAMIC TABLE"]);
         for pipe in &shape.pipes {
@@ -60,6 +62,22 @@ impl Survey<'_> {
             needs.add_to_read_the_stage_of(pipe)?;
         }
         shape.task.iter().for_each(|task| needs.add_to_operate(task, &self.plan.owner));
+        neighbours.purges.iter().for_each(|it| needs.add_to_operate(&it.task, &self.plan.owner));
+        let v1 = shape.task.iter().filter(|_| neighbours.v1_code.is_some());
+        for task in v1.chain(neighbours.purges.iter().map(|purge| &purge.task)) {
+            needs.add(format!("TASK {}", task.name), &["OWNERSHIP"]);
+        }
+        for procedure in &neighbours.procedures {
+            needs.add(format!("SCHEMA {}", procedure.name.schema_path()), &["CREATE PROCEDURE"]);
+        }
+        for table in
+            neighbours.dependants.dynamic_tables.iter().filter(|it| it.redefinition.is_some())
+        {
+            needs.add(format!("DYNAMIC TABLE {}", table.name), &["OWNERSHIP"]);
+            needs.add(format!("SCHEMA {}", table.name.schema_path()), &["CREATE DYNAMIC TABLE"]);
+        }
+        needs.add_to_carry(&shape.governance.table);
+        needs.add_to_carry(&shape.governance.view);
         if let Some(stream) = &shape.stream {
             needs.add(format!("STREAM {}", stream.name), &["SELECT"]);
         }

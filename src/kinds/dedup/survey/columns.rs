@@ -5,22 +5,25 @@ use crate::catalog::text::Code;
 use crate::catalog::{self, Column, Key};
 use crate::error::Result;
 use crate::kinds::dedup::baseline::Shape;
+use crate::kinds::dedup::key::RecordKey;
+use crate::kinds::dedup::plan::Columns;
 use crate::kinds::dedup::{ASIDE, finished_at, is_aside, names_of};
+use crate::plan::Expression;
 use crate::warehouse::{Ident, list};
 
 impl Survey<'_> {
     /// Chooses the deduplication key. A primary key follows a renamed column, so it may name one
     /// that nothing writes any more.
-    pub fn choose_key(&mut self, columns: &[Column], keys: &[Key]) -> Vec<Ident> {
+    pub fn choose_key(&mut self, columns: &[Column], keys: &[Key]) -> RecordKey {
         if let Some(key) = &self.plan.dedup.key {
-            return key.clone();
+            return RecordKey(key.clone());
         }
         let Some(primary) = keys.iter().find(|key| key.primary) else {
             self.refuse(
                 "key",
                 "the table has no primary key; name the key's columns in the plan's `key`",
             );
-            return Vec::new();
+            return RecordKey::default();
         };
         let mut key = Vec::new();
         for column in &primary.columns {
@@ -33,23 +36,27 @@ impl Survey<'_> {
                 key.push(column);
             }
         }
-        key
+        RecordKey(key.iter().map(Expression::column).collect())
     }
 
     pub async fn judge_columns(&mut self, shape: &Shape) -> Result<()> {
         let dedup = &self.plan.dedup;
-        self.judge_ranking("key", &shape.key, shape);
+        let key = shape.key.columns();
+        self.judge_ranking("key", &key, shape);
+        let deleted_when = dedup.deleted_when.iter().flat_map(Expression::columns);
+        self.judge_ranking("deleted_when", deleted_when, shape);
         self.judge_ranking(
             "order_by",
             dedup.order_by.iter().flat_map(|term| term.expression.columns()),
             shape,
         );
         self.judge_special_columns(shape);
-        let can_be_run = !["order_by", "finished_at"].iter().any(|topic| self.has_refused(topic));
+        let can_be_run = !["order_by", "finished_at", "deleted_when"]
+            .iter()
+            .any(|topic| self.has_refused(topic));
 
         let public = names_of(shape.public_columns());
-        for column in shape
-            .key
+        for column in key
             .iter()
             .filter(|column| !public.contains(column) && names_of(&shape.columns).contains(column))
         {
@@ -63,7 +70,7 @@ impl Survey<'_> {
         if let Some(objection) = dedup.mechanism.objection_to_the_key(shape) {
             self.refuse("key", objection);
         }
-        if shape.key.contains(&dedup.columns.id) {
+        if shape.key.has(&dedup.columns.id) {
             self.refuse(
                 "key",
                 format!(
@@ -79,7 +86,7 @@ impl Survey<'_> {
         }
         if can_be_run {
             let tested = self.test_expressions(shape).await;
-            self.attempt("order_by", "running the plan's `order_by` and `finished_at`", tested)?;
+            self.attempt("order_by", "running the plan's expressions", tested)?;
         }
         Ok(())
     }
@@ -220,8 +227,8 @@ impl Survey<'_> {
         false
     }
 
-    /// A tie would let the winner change from one refresh to the next, so the order must end in a
-    /// column that is meant to be unique, and is.
+    /// A tie would let the winner change from one refresh to the next, so the order must have
+    /// columns that are meant to be unique, and are.
     async fn test_expressions(&mut self, shape: &Shape) -> Result<()> {
         let (dedup, table) = (&self.plan.dedup, &shape.source.name);
         let order = dedup.order_by.iter().map(|term| term.expression.to_string());
@@ -230,31 +237,25 @@ impl Survey<'_> {
             .iter()
             .filter(|column| column.name == dedup.columns.finished_at)
             .zip(&dedup.finished_at);
-        let values = order.chain(finished_at.map(|(column, expression)| column.cast(expression)));
+        let key =
+            shape.key.0.iter().filter(|it| it.as_column().is_none() && !self.has_refused("key"));
+        let deleted_when = dedup.deleted_when.iter().map(|it| format!("IFF({it}, 1, 0)"));
+        let values = order.chain(key.map(Expression::to_string)).chain(deleted_when);
+        let values = values.chain(finished_at.map(|(column, expression)| column.cast(expression)));
         let values = list(values.enumerate().map(|(n, value)| format!("{value} AS VALUE_{n}")));
         let tried =
             format!("SELECT HASH_AGG(*) AS TRIED FROM (SELECT {values} FROM {table} LIMIT 1)");
 
-        let meant_unique = |name: &&Ident| {
-            **name == dedup.columns.id
-                || shape
-                    .columns
-                    .iter()
-                    .any(|column| column.name == **name && column.is_generated_id())
-                || shape.keys.iter().any(|key| !key.primary && key.columns == [(*name).clone()])
-        };
-        let Some(last) =
-            dedup.order_by.last().and_then(|term| term.expression.as_column()).filter(meant_unique)
-        else {
-            let id = &dedup.columns.id;
-            self.refuse(
-                "order_by",
-                format!(
-                    "the order must end in a unique column, or rows could tie; add `{id} DESC`"
-                ),
+        let last = list(shape.row_identity(dedup));
+        if last.is_empty() {
+            let Columns { id, file, file_row, .. } = &dedup.columns;
+            let text = format!(
+                "the order must end in a unique column, or rows could tie; add `{id} DESC`, or \
+                 `{file} DESC, {file_row} DESC`"
             );
+            self.refuse("order_by", text);
             return Ok(());
-        };
+        }
         let ties = format!("SELECT COUNT(*) - COUNT(DISTINCT {last}) AS TIES FROM {table}");
         let rows =
             self.client.read(&format!("SELECT * FROM ({ties}) CROSS JOIN ({tried})")).await?;

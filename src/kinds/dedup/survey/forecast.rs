@@ -111,7 +111,7 @@ fn objection(forecast: Forecast) -> Option<String> {
         _ => return None,
     };
     Some(format!(
-        "the account says that the dynamic table would {fate} ({}); simplify `order_by`, or choose \
+        "the account says that the dynamic table would {fate} ({}); simplify `key` or `order_by`, or choose \
          another `mechanism`",
         reason.as_deref().unwrap_or("it gives no reason")
     ))

@@ -4,7 +4,9 @@ mod access;
 mod columns;
 mod existing_view;
 mod forecast;
+mod governance;
 mod neighbours;
+mod other_tasks;
 mod rollback;
 mod switch;
 mod task;
@@ -12,10 +14,12 @@ mod v1;
 mod way_back;
 
 pub use self::task::other_work_of;
-use super::Names;
 use super::baseline::{Baseline, Shape};
+use super::dependants::Neighbours;
+use super::governance::Governance;
 use super::legacy::LegacyTable;
 use super::plan::DedupPlan;
+use super::{Dedup, Migration, Names};
 use crate::catalog::{self, Grantee, Kind, Object, Scope, Users};
 use crate::error::Result;
 use crate::survey::Assessment;
@@ -31,7 +35,7 @@ pub async fn assess(client: &Client, plan: &DedupPlan) -> Result<Assessment<Base
     let read = client.with_every_role(survey.read()).await;
     let baseline = survey.attempt("table", &format!("reading {}", plan.table), read)?.flatten();
     if let Some(baseline) = baseline.as_ref().filter(|_| is_owner) {
-        let tested = survey.test_access(&baseline.shape).await;
+        let tested = survey.test_access(baseline).await;
         survey.attempt("privileges", "testing the owner's privileges", tested)?;
         survey.test_checks(&baseline.shape).await?;
         survey.forecast(baseline).await?;
@@ -41,9 +45,17 @@ pub async fn assess(client: &Client, plan: &DedupPlan) -> Result<Assessment<Base
 }
 
 /// Fails if the cutover would break something that has come to use the table since the baseline.
-pub async fn refuse_new_hazards(client: &Client, plan: &DedupPlan, shape: &Shape) -> Result<()> {
-    let mut survey = Survey::new(client, plan);
-    survey.refuse_hazards(shape, &Users::read(client, &plan.table.database).await?).await?;
+pub async fn refuse_new_hazards(client: &Client, migration: &Migration) -> Result<()> {
+    let (plan, shape) = (&migration.plan, &migration.baseline.shape);
+    let (mut survey, users) =
+        (Survey::new(client, plan), Users::read(client, &plan.table.database).await?);
+    survey.refuse_strangers(migration, &users).await?;
+    survey.refuse_newcomers(migration, &users).await?;
+    let mut expected = vec![(Kind::Table, &shape.source.name, shape.governance.table.clone())];
+    expected.extend(
+        shape.view.iter().map(|_| (Kind::View, &plan.table, shape.governance.view.clone())),
+    );
+    survey.refuse_other_protection(migration, &expected).await?;
     survey.require_no_refusal()
 }
 
@@ -99,6 +111,9 @@ impl Survey<'_> {
             stream: None,
             procedure: None,
             pipes: Vec::new(),
+            cluster_by: table.cluster_by.clone(),
+            governance: Governance::default(),
+            is_shared: false,
             source,
             columns,
             keys,
@@ -110,36 +125,47 @@ impl Survey<'_> {
         self.require_native_tables_by_default().await?;
         self.warn_of_metric_functions(&shape.source.name, "stay on the raw table").await?;
 
-        let users = Users::read(client, &plan.table.database).await;
-        let (mut pipe_health, mut v1_deletes, mut unlike_v1) = (Vec::new(), false, Vec::new());
-        if let Some(users) =
-            self.attempt("dependents", "looking for what else uses the table", users)?
-        {
-            self.record_v1(&mut shape, &users).await?;
-            pipe_health = self.record_pipes(&mut shape, &users).await?;
-            v1_deletes = self.v1_deletes(&shape, &users);
-            if v1_deletes {
-                unlike_v1 = self.compare_with_v1s_code(&shape, &users);
-            }
-            self.refuse_hazards(&shape, &users).await?;
-            self.warn_of_staleness(&shape, &users, taken_at);
-        }
-        let retirees = Some(self.look_for_retirees().await?);
-        self.warn_of_writers(&shape);
-        self.warn_of_the_flag(&shape, v1_deletes);
-        let shows_refresh_times = self.can_show_refresh_times(&shape);
-        let (rows, bytes) = (table.rows, table.bytes);
-        Ok(Some(Baseline {
+        shape.governance = self.read_governance(&shape).await?;
+        let mut baseline = Baseline {
             taken_at,
-            rows,
-            bytes,
-            pipe_health,
+            rows: table.rows,
+            bytes: table.bytes,
+            pipe_health: Vec::new(),
+            retirees: Some(self.look_for_retirees().await?),
+            v1_deletes: false,
+            unlike_v1: Vec::new(),
+            shows_refresh_times: false,
+            neighbours: Neighbours::default(),
+            is_search_optimized: table.search_optimization,
             shape,
-            retirees,
-            v1_deletes,
-            unlike_v1,
-            shows_refresh_times,
-        }))
+        };
+        let users = Users::read(client, &plan.table.database).await;
+        let users = self.attempt("dependents", "looking for what else uses the table", users)?;
+        if let Some(users) = &users {
+            self.record_users(&mut baseline, users).await?;
+        }
+        self.warn_of_writers(&baseline.shape);
+        self.warn_of_the_flag(&baseline.shape, baseline.v1_deletes);
+        baseline.shows_refresh_times = self.can_show_refresh_times(&baseline.shape);
+        let migration = Dedup::unstarted(plan, baseline.clone())?;
+        if let Some(users) = &users {
+            self.refuse_strangers(&migration, users).await?;
+        }
+        self.judge_policies(&migration).await?;
+        Ok(Some(baseline))
+    }
+
+    async fn record_users(&mut self, baseline: &mut Baseline, users: &Users) -> Result<()> {
+        let shape = &mut baseline.shape;
+        self.record_v1(shape, users).await?;
+        baseline.pipe_health = self.record_pipes(shape, users).await?;
+        baseline.v1_deletes = self.v1_deletes(shape, users);
+        if baseline.v1_deletes {
+            baseline.unlike_v1 = self.compare_with_v1s_code(shape, users);
+        }
+        baseline.neighbours = self.record_neighbours(shape, users).await?;
+        self.warn_of_staleness(shape, users, baseline.taken_at);
+        Ok(())
     }
 
     /// Finds the table that holds the rows, and refuses reserved names that are taken.

@@ -1,29 +1,58 @@
-//! Which of the table's other users the cutover would break.
+//! The table's other users: what will become of each, and which the cutover would break.
 
 use super::{Names, Survey, other_work_of};
-use crate::catalog::{self, Derived, Kind, Pipe, Users, text};
+use crate::catalog::text::{self, Code};
+use crate::catalog::{self, DynamicTable, Grantee, Kind, Pipe, Stream, Users, rewrite};
 use crate::error::Result;
+use crate::kinds::dedup::Migration;
 use crate::kinds::dedup::baseline::Shape;
+use crate::kinds::dedup::dependants::Neighbours;
+use crate::steps::{Definition, Downstream, Redefinition, is_refreshing};
 use crate::warehouse::{ObjectName, list};
 
 impl Survey<'_> {
-    /// Refuses whatever uses the table and is not V1's, and whatever a view cannot carry.
-    pub async fn refuse_hazards(&mut self, shape: &Shape, users: &Users) -> Result<()> {
-        let (raw, affected) = (Names::of(self.plan).raw, self.affected(&shape.source));
-        let v1_stream = shape.stream.as_ref().map(|stream| &stream.name);
-        for stream in
-            users.streams_on(&affected).into_iter().filter(|stream| Some(&stream.name) != v1_stream)
-        {
-            self.refuse(
-                "streams",
-                format!(
-                    "the stream {} would follow the table to {raw} and yield duplicates; drop \
-                     it, or name it in `v1` if it is V1's",
-                    stream.name
-                ),
+    pub async fn record_neighbours(
+        &mut self,
+        shape: &mut Shape,
+        users: &Users,
+    ) -> Result<Neighbours> {
+        let (names, affected) = (Names::of(self.plan), self.affected(&shape.source));
+        let dependants = self.find_views(users, &affected, &names.internal()).await?;
+        let mut found = Neighbours { dependants, ..Neighbours::default() };
+        self.record_dynamic_tables(&mut found, users).await?;
+        self.record_streams(&mut found, shape, users).await?;
+        self.record_tasks(&mut found, shape, users).await?;
+        let shares = self.shares(shape, true).await?;
+        shape.is_shared = !shares.is_empty();
+        let fate = format!("keeps {}, since every view of that name is secure", names.table.name);
+        found.dependants.note_shares(&shares, &fate);
+        if !found.keepers.is_empty() {
+            let text = format!(
+                "{} must keep SELECT on {}, duplicates and all, which is an exception to P4",
+                list(&found.keepers),
+                names.raw.name
             );
+            found.dependants.fates.push(text.clone());
+            self.warn("readers", text);
         }
-        self.refuse_stored_copies(users, &affected);
+        Ok(found)
+    }
+
+    /// The shares of the name. A raw table that is behind a view already may have none.
+    async fn shares(&mut self, shape: &Shape, can_follow: bool) -> Result<Vec<Grantee>> {
+        let is_the_name = shape.view.is_none();
+        let of_the_table =
+            self.shares_of(Kind::Table, &shape.source.name, can_follow && is_the_name);
+        match (of_the_table.await?, is_the_name) {
+            (shares, true) => Ok(shares),
+            _ => self.shares_of(Kind::View, &self.plan.table, can_follow).await,
+        }
+    }
+
+    /// Refuses whatever uses the table, and is neither V1's nor among the baseline's neighbours.
+    pub async fn refuse_strangers(&mut self, migration: &Migration, users: &Users) -> Result<()> {
+        let (shape, known) = (&migration.baseline.shape, migration.neighbours());
+        let affected = self.affected(&shape.source);
         let v1_task = shape.task.as_ref().map(|task| &task.name);
         if let Some(task) = v1_task {
             for work in other_work_of(self.client, self.plan, users, task).await? {
@@ -35,87 +64,254 @@ impl Survey<'_> {
             }
         }
         for job in users.jobs.iter().filter(|job| Some(&job.task.name) != v1_task) {
-            if job.any_code(|code| affected.iter().any(|table| code.writes(table))) {
-                self.refuse(
-                    "tasks",
-                    format!(
-                        "the task {} writes to the table, which becomes a view; change or drop \
-                         it, or name it in `v1` if it is V1's",
-                        job.task.name
-                    ),
+            let name = &job.task.name;
+            if job.writes_any(&affected) && known.purges.iter().all(|it| it.task.name != *name) {
+                let text = format!(
+                    "the task {name} writes to the table, which becomes a view; name it in \
+                     `dependants.tasks` to have it pointed at {}, or in `v1` if it is V1's",
+                    migration.names.raw.name
                 );
+                self.refuse("tasks", text);
             }
         }
         // A pipe that the baseline could not read has been refused already.
         let accounted = |pipe: &&Pipe| shape.pipes.iter().any(|record| *record.name() == pipe.name);
         if !self.has_refused("pipes") {
             for pipe in users.pipes_into(&affected).into_iter().filter(|pipe| !accounted(pipe)) {
-                self.refuse(
-                    "pipes",
-                    format!(
-                        "the pipe {} loads the table but is not among V1's, and would stop; add \
-                         it to `v1.pipes`",
-                        pipe.name
-                    ),
+                let text = format!(
+                    "the pipe {} loads the table but is not among V1's, and would stop; add it to \
+                     `v1.pipes`",
+                    pipe.name
                 );
+                self.refuse("pipes", text);
             }
         }
-        let kind =
-            |name: &ObjectName| if *name == shape.source.name { Kind::Table } else { Kind::View };
-        self.refuse_governance(&Vec::from_iter(affected.iter().map(|name| (kind(name), name))))
-            .await
+        Ok(())
     }
 
-    pub fn refuse_stored_copies(&mut self, users: &Users, of: &[ObjectName]) {
+    /// Refuses what has come to depend on the table since the baseline, and has not been provided for.
+    pub async fn refuse_newcomers(&mut self, migration: &Migration, users: &Users) -> Result<()> {
+        const ADVICE: &str = "drop it, or roll back and apply the plan again";
+        let (shape, known) = (&migration.baseline.shape, migration.neighbours());
+        for Stream { name, .. } in self.others_streams(shape, users) {
+            if !known.streams.contains(name) {
+                let text =
+                    format!("the stream {name} is new, and its consumers would lose it; {ADVICE}");
+                self.refuse("streams", text);
+            }
+        }
+        let stranding = shape.task.iter().filter(|task| task.started && known.v1_code.is_none());
+        for child in stranding.flat_map(|task| users.successors_of(&task.name)) {
+            self.refuse(
+                "tasks",
+                format!("the task {child} runs after V1's, and would stop; {ADVICE}"),
+            );
+        }
+        self.refuse_stored_copies(migration, users).await?;
+        self.shares(shape, migration.has_secure_views()).await.map(drop)
+    }
+
+    /// Refuses each materialized view and dynamic table that could not read the new view.
+    pub async fn refuse_stored_copies(
+        &mut self,
+        migration: &Migration,
+        users: &Users,
+    ) -> Result<()> {
+        let name = [self.plan.table.clone()];
+        let sources = users.with_views_over(migration.neighbours().dependants.with_views(&name));
         self.refuse_unreadable_dynamic_tables(users);
-        let ours = Names::of(self.plan).dynamic_table;
-        for Derived { kind, name, .. } in
-            users.derived_from(of).iter().filter(|it| it.stores_rows && *it.name != ours)
-        {
+        self.refuse_materialized_views(users, &sources);
+        for table in users.dynamic_tables_on(&sources) {
+            if let Some(redefinition) = self.redefinition(table, &sources).await? {
+                self.refuse_to_redefine(table, &redefinition, "");
+            }
+        }
+        Ok(())
+    }
+
+    async fn record_dynamic_tables(&mut self, found: &mut Neighbours, users: &Users) -> Result<()> {
+        let named = &self.plan.dependants.dynamic_tables;
+        let sources =
+            users.with_views_over(found.dependants.with_views(&[self.plan.table.clone()]));
+        let tables = users.dynamic_tables_on(&sources);
+        self.refuse_unreadable_dynamic_tables(users);
+        self.warn_of_needless_names(
+            "dynamic_tables",
+            named,
+            &Vec::from_iter(tables.iter().map(|it| &it.name)),
+        );
+        for table in &tables {
+            let (name, redefinition) =
+                (table.name.clone(), self.redefinition(table, &sources).await?);
+            let fate = match &redefinition {
+                None => "goes on refreshing, across its boundary",
+                Some(it) if text::has_governance(&it.ddl) => {
+                    self.refuse_to_redefine(table, it, " without its policy and tag clauses");
+                    continue;
+                }
+                Some(it) if !named.contains(&name) => {
+                    self.refuse_to_redefine(
+                        table,
+                        it,
+                        ", or name it in `dependants.dynamic_tables`",
+                    );
+                    continue;
+                }
+                Some(_) if self.must_refresh_in_full(table) => {
+                    "is redefined to read across a refresh boundary, and to refresh in full from then on"
+                }
+                Some(_) => {
+                    "is redefined to read across a refresh boundary, and rebuilds several times"
+                }
+            };
+            found.dependants.fates.push(format!("the dynamic table {name} {fate}"));
+            let was_refreshing = is_refreshing(self.client, table).await?;
+            found.dependants.dynamic_tables.push(Downstream { name, was_refreshing, redefinition });
+        }
+        // Where the name is a view already, one that reads the raw table would lose its flags.
+        let raw = Names::of(self.plan).raw;
+        let mut below = users.with_views_over(vec![raw.clone()]);
+        below.retain(|name| !sources.contains(name));
+        for DynamicTable { name, .. } in users.dynamic_tables_on(&below) {
             let text = format!(
-                "the {kind} {name} reads the table, and cannot read a view over a dynamic table; \
-                 move or drop it first"
+                "the dynamic table {name} reads {raw}, where new rows will get no flag; point it at {}",
+                self.plan.table
             );
             self.refuse("dynamic_tables", text);
         }
-    }
-
-    pub async fn refuse_governance(&mut self, objects: &[(Kind, &ObjectName)]) -> Result<()> {
-        for (&(kind, name), ddl) in objects.iter().zip(catalog::ddls(self.client, objects).await?) {
-            self.refuse_shares(kind, name).await?;
-            self.refuse_policies(kind, name, &ddl).await?;
-        }
         Ok(())
     }
 
-    async fn refuse_shares(&mut self, kind: Kind, name: &ObjectName) -> Result<()> {
-        let grants = self.grants_on(kind, name).await?;
-        let strangers = self.outsiders(&grants.others).await?;
-        if !strangers.is_empty() {
-            self.refuse(
-                "shares",
-                format!(
-                    "{name} is granted to {}, and only grants to roles can be carried over; \
-                     revoke that first",
-                    list(strangers)
-                ),
+    fn must_refresh_in_full(&self, table: &DynamicTable) -> bool {
+        self.plan.dedup.mechanism.has_a_subquery() && table.refresh_mode != "FULL"
+    }
+
+    /// What `table` must become to read a view over a dynamic table. None if it can already.
+    async fn redefinition(
+        &mut self,
+        table: &DynamicTable,
+        sources: &[ObjectName],
+    ) -> Result<Option<Redefinition>> {
+        let name = &table.name;
+        let ddl = catalog::ddl(self.client, "DYNAMIC_TABLE", name).await;
+        let ddl = self.attempt("dynamic_tables", &format!("reading {name}"), ddl)?;
+        let Some(ddl) = ddl else { return Ok(None) };
+        let Some(old) = Definition::of(&ddl).filter(|old| old.statement(&ddl).is_some()) else {
+            self.refuse("dynamic_tables", format!("the definition of {name} cannot be read"));
+            return Ok(None);
+        };
+        let in_full = self.must_refresh_in_full(table).then(|| "FULL".to_owned());
+        let definition = Definition {
+            query: rewrite::behind_a_boundary(&old.query, name, sources),
+            refresh_mode: in_full.or(old.refresh_mode.clone()),
+        };
+        Ok((definition != old).then_some(Redefinition { ddl, definition }))
+    }
+
+    fn refuse_to_redefine(&mut self, table: &DynamicTable, change: &Redefinition, ending: &str) {
+        let statement = change.definition.statement(&change.ddl).unwrap_or_default();
+        let text = format!(
+            "the dynamic table {} would stop refreshing once it reads a view over a dynamic table. \
+             This redefines and rebuilds it: `{statement}`. Have its owner run that{ending}",
+            table.name
+        );
+        self.refuse("dynamic_tables", text);
+    }
+
+    fn others_streams<'u>(&self, shape: &Shape, users: &'u Users) -> Vec<&'u Stream> {
+        let mut streams = users.streams_on(&self.affected(&shape.source));
+        streams.retain(|it| shape.stream.as_ref().is_none_or(|v1| v1.name != it.name));
+        streams
+    }
+
+    async fn record_streams(
+        &mut self,
+        found: &mut Neighbours,
+        shape: &Shape,
+        users: &Users,
+    ) -> Result<()> {
+        let (raw, named) = (Names::of(self.plan).raw.name, &self.plan.dependants.streams);
+        let streams = self.others_streams(shape, users);
+        self.warn_of_needless_names(
+            "streams",
+            named,
+            &Vec::from_iter(streams.iter().map(|it| &it.name)),
+        );
+        for stream @ Stream { name, is_append_only, .. } in streams {
+            let uses_an_aside_column = |code: &Code| {
+                self.plan.dedup.rename_aside.iter().any(|column| code.mentions_column(column))
+            };
+            let mut consumers = users.jobs.iter().filter(|job| job.consumes(name));
+            let objection = if !stream.is_directly_on(&shape.source.name) {
+                Some(
+                    "is on a view, and would go stale or fail at the switch; put it on the table"
+                        .into(),
+                )
+            } else if !is_append_only && !named.contains(name) {
+                Some(
+                    "is a standard stream, and would no longer deliver V1's updates of the flag; name \
+                     it in `dependants.streams` to accept that, or in `v1` if it is V1's"
+                        .into(),
+                )
+            } else {
+                consumers.find(|job| job.any_code(uses_an_aside_column)).map(|job| {
+                    format!(
+                        "feeds {}, which uses a column in `rename_aside`; keep that column",
+                        job.task.name
+                    )
+                })
+            };
+            if let Some(objection) = objection {
+                self.refuse("streams", format!("the stream {name} {objection}"));
+                continue;
+            }
+            let loss =
+                if *is_append_only { "" } else { ", but no longer V1's updates of the flag" };
+            let fate = format!(
+                "the stream {name} follows the table to {raw}, and delivers each row once{loss}"
             );
+            found.dependants.fates.push(fate);
+            found.streams.push(name.clone());
+            for consumer in self.grants_on("STREAM", name).await?.holders("SELECT") {
+                self.keep_on_the_raw_table(found, shape, consumer, name).await?;
+            }
         }
         Ok(())
     }
 
-    async fn refuse_policies(&mut self, kind: Kind, name: &ObjectName, ddl: &str) -> Result<()> {
-        let referenced = catalog::policies(self.client, kind, name).await;
-        let referenced = self.attempt("policies", "looking for policies", referenced)?;
-        let mut policies: Vec<_> = referenced.iter().flatten().map(ToString::to_string).collect();
-        // The references may leave out a policy that the session cannot see, and the DDL one that
-        // a tag brings.
-        if policies.is_empty() && text::policy_clauses(ddl) > 0 {
-            policies.push("one that is hidden from you".to_owned());
+    /// Lets `role`, which needs the table for the sake of `object`, keep it if it can read it now.
+    pub(super) async fn keep_on_the_raw_table(
+        &mut self,
+        found: &mut Neighbours,
+        shape: &Shape,
+        role: &Grantee,
+        object: &ObjectName,
+    ) -> Result<()> {
+        if role.as_role() == Some(&self.plan.owner) || found.keepers.contains(role) {
+            return Ok(());
         }
-        if !policies.is_empty() {
-            self.refuse("policies", format!("{name} has a masking or row access policy ({}), and a dynamic table would store what its owner sees for every reader; take it off, or leave the table on V1", list(policies)));
+        let (client, table) = (self.client, &shape.source.name);
+        if shape.grants.holders("SELECT").all(|holder| holder != role) {
+            let inherited =
+                catalog::roles_in_session(client, shape.grants.holders("SELECT").collect());
+            let inherited = match role.as_role() {
+                Some(role) => client.as_role_alone(role, inherited).await.flatten().ok(),
+                None => None,
+            };
+            let owner = Grantee::Role(self.plan.owner.clone());
+            match inherited {
+                Some(holders) if holders.is_empty() || holders.contains(&owner) => return Ok(()),
+                Some(_) => found.borrowers.push(role.clone()),
+                None => {
+                    let text = format!(
+                        "{object} needs {role} to read the table, and you cannot use that role to see \
+                         whether it can; run `GRANT SELECT ON TABLE {table} TO {role}`"
+                    );
+                    self.refuse("readers", text);
+                }
+            }
         }
+        found.keepers.push(role.clone());
         Ok(())
     }
 }

@@ -2,15 +2,17 @@
 
 use super::Survey;
 use crate::catalog::text::Code;
-use crate::catalog::{self, Grantee, Kind, Scope, Users};
+use crate::catalog::{self, Grant, Grantee, Kind, Scope, Users};
 use crate::engine::{Context, Step, WayBack};
 use crate::error::Result;
 use crate::files::{PipeRecord, late_notification_risk};
 use crate::journal::Phase;
+use crate::kinds::dedup::dependants::{Purge, PurgeProcedure};
 use crate::kinds::dedup::steps::guards::Identify;
 use crate::kinds::dedup::steps::name::Holder;
 use crate::kinds::dedup::{Dedup, names_of, phase};
-use crate::steps::TaskRecord;
+use crate::steps::governance::Protection;
+use crate::steps::{Condition, TaskExists, TaskRecord};
 use crate::survey::Needs;
 use crate::warehouse::{Client, ObjectName, list};
 
@@ -36,10 +38,38 @@ impl Dedup {
             if let Some(task) = &self.baseline.shape.task {
                 survey.look_at_the_task(task, &mut needs).await?;
             }
+            for Purge { task, .. } in &self.neighbours().purges {
+                if TaskExists(task.name.clone()).holds(cx).await? {
+                    needs.add(format!("TASK {}", task.name), &["OWNERSHIP"]);
+                }
+            }
+            if self.baseline.shape.view.is_some() {
+                needs.add_to_carry(&self.governance().view);
+            }
             survey.require(needs).await?;
         }
         survey.report_to(&mut way_back);
         Ok(way_back)
+    }
+
+    /// What has been put on the view or the dynamic table, and would not be on the name afterwards.
+    async fn protection_that_would_be_lost(&self, client: &Client) -> Result<Protection> {
+        let (names, governance) = (&self.names, self.governance());
+        let mut policies = catalog::policies(client, Kind::View, &names.table).await?;
+        if self.dynamic_table().exists(client).await? {
+            policies
+                .extend(catalog::policies(client, Kind::DynamicTable, &names.dynamic_table).await?);
+        }
+        policies.retain(|policy| !governance.view.policies.contains(policy));
+        if !policies.is_empty() {
+            let kept = catalog::policies(client, Kind::Table, &names.raw).await?;
+            policies.retain(|policy| !kept.contains(policy));
+        }
+        let mut tags = catalog::tags(client, &names.table).await?;
+        tags.retain(|tag| {
+            !governance.table.tags.contains(tag) && !governance.view.tags.contains(tag)
+        });
+        Ok(Protection { policies, tags })
     }
 
     pub async fn refuse_other_users(&self, client: &Client) -> Result<()> {
@@ -86,26 +116,34 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Looks for what would be lost with the view. Only its grants to roles, its comments and its
+    /// Looks for what would be lost with the view. Only its grants, its comments and its
     /// owner pass to the table.
     async fn look_at_the_view(&mut self, migration: &Dedup) -> Result<()> {
         let (name, owner) = (&self.plan.table, &self.plan.owner);
         let grants = self.grants_on(Kind::View, name).await?;
-        let strangers = grants.others.iter().filter(|it| matches!(it.grantee, Grantee::Other(_)));
-        for grant in strangers {
+        // The user's own view comes back as it was, which may be without `SECURE`.
+        let can_be_shared = migration.baseline.shape.view.is_none() || migration.has_secure_views();
+        let is_stuck = |grant: &&Grant| match grant.grantee {
+            Grantee::Share(_) => !can_be_shared,
+            ref other => matches!(other, Grantee::Other(_)),
+        };
+        for grant in grants.others.iter().filter(is_stuck) {
             let text = format!("{name} grants {grant}, which cannot be carried back; revoke that");
             self.refuse("shares", text);
         }
-        let policies =
-            self.client.with_every_role(catalog::policies(self.client, Kind::View, name));
-        for policy in
-            self.attempt("policies", "looking for policies", policies.await)?.iter().flatten()
-        {
+        let lost =
+            self.client.with_every_role(migration.protection_that_would_be_lost(self.client));
+        let lost =
+            self.attempt("policies", "looking for policies", lost.await)?.unwrap_or_default();
+        for policy in lost.policies {
             let text = format!(
-                "{name} has the {policy}, which readers would lose; attach it to {} instead",
+                "{name} gives its readers the {policy}, which they would lose; attach it to {} too",
                 migration.names.raw
             );
             self.refuse("policies", text);
+        }
+        for tag in lost.tags {
+            self.warn("tags", format!("{name} has gained the {tag}; set it again afterwards"));
         }
         let new_owner = grants.owner.filter(|it| *it != Grantee::Role(owner.clone()));
         if let Some(new_owner) = new_owner.filter(|_| migration.baseline.shape.view.is_some()) {
@@ -159,8 +197,18 @@ impl Survey<'_> {
     async fn look_at_other_users(&mut self, migration: &Dedup) -> Result<()> {
         let (client, names) = (self.client, &migration.names);
         let users = client.with_every_role(Users::read(client, &names.raw.database)).await?;
-        let ours =
+        let mut ours =
             [migration.definitions().pipes, names.internal(), vec![names.table.clone()]].concat();
+        // These go back with the table, unless someone has edited them.
+        for (task, codes) in migration.handovers() {
+            let found = users.job(&task.name).map(|job| &job.task.code.body);
+            ours.extend(codes.iter().any(|it| Some(&it.body) == found).then(|| task.name.clone()));
+        }
+        for PurgeProcedure { name, body, .. } in &migration.neighbours().procedures {
+            let body = migration.aimed_at_the_raw_table(body, name);
+            let is_unedited = users.procedures.iter().any(|it| it.name == *name && it.body == body);
+            ours.extend(is_unedited.then(|| name.clone()));
+        }
         let mut vanishing = names.internal();
         vanishing.retain(|name| *name != names.raw || migration.baseline.shape.view.is_none());
         for gone in &vanishing {

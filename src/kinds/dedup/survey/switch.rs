@@ -5,6 +5,7 @@ use super::Survey;
 use crate::catalog::{self, Column, Kind, Users};
 use crate::error::Result;
 use crate::kinds::dedup::Dedup;
+use crate::kinds::dedup::steps::name::ViewSource;
 use crate::warehouse::{Client, Ident};
 
 impl Dedup {
@@ -12,26 +13,28 @@ impl Dedup {
         let mut survey = Survey::new(client, &self.plan);
         let (name, raw) = (&self.names.table, &self.names.raw);
         survey.refuse_other_columns(self).await?;
-        survey.refuse_governance(&[(Kind::Table, raw), (Kind::View, name)]).await?;
-        let (users, on_the_name) =
-            (Users::followers(client, &name.database).await?, [name.clone()]);
-        survey.refuse_stored_copies(&users, &on_the_name);
-        for stream in users.streams_on(&on_the_name) {
+        let expected = [
+            (Kind::Table, raw, self.governance().table.clone()),
+            (Kind::View, name, self.protection_of_the_view(ViewSource::Raw)),
+        ];
+        survey.refuse_other_protection(self, &expected).await?;
+        // A share of the raw table alone would lose it.
+        let on_the_name = survey.shares_of(Kind::View, name, self.has_secure_views()).await?;
+        for share in survey.shares_of(Kind::Table, raw, true).await? {
+            if !on_the_name.contains(&share) {
+                let text =
+                    format!("{raw} is granted to {share}, which would lose it; revoke that first");
+                survey.refuse("shares", text);
+            }
+        }
+        let users = Users::followers(client).await?;
+        survey.refuse_stored_copies(self, &users).await?;
+        for stream in users.streams_on(std::slice::from_ref(name)) {
             let text = format!(
                 "the stream {} is on {name}, and would go stale as that view is replaced; drop it",
                 stream.name
             );
             survey.refuse("streams", text);
-        }
-        // Skip the user's own view: it had its tags at the baseline, and `plan` showed that it is
-        // replaced.
-        if self.baseline.shape.view.is_none() {
-            for tag in catalog::tags(client, name).await? {
-                let text = format!(
-                    "{name} has the {tag}, which would go as that view is replaced; unset it until then"
-                );
-                survey.refuse("tags", text);
-            }
         }
         survey.require_no_refusal()
     }

@@ -16,7 +16,10 @@ impl Survey<'_> {
         let (named, table) = (&self.plan.dedup.v1, &shape.source.name);
         let flag = &self.plan.dedup.columns.duplicate_flag;
         let streams = users.streams_on(&self.affected(&shape.source));
-        let deduplicates = |job: &&Job| job.deduplicates(table, flag, &streams);
+        let purges = &self.plan.dependants.tasks;
+        let deduplicates = |job: &&Job| {
+            job.deduplicates(table, flag, &streams) && !purges.contains(&job.task.name)
+        };
         let all = users.jobs.iter().map(|job| job.task.name.clone()).collect();
         let likely =
             users.jobs.iter().filter(deduplicates).map(|job| job.task.name.clone()).collect();
@@ -79,7 +82,7 @@ impl Survey<'_> {
         };
         let mut differences = Vec::new();
         if !v1.is_by(&shape.key) {
-            differences.push(format!("V1's code partitions by {}", list(&v1.partition)));
+            differences.push(format!("V1's code partitions by {}", v1.partition));
         }
         if !v1.agrees_with(&dedup.order_by, &dedup.columns, &shape.columns) {
             differences.push(format!("V1's code orders by {}", list(&v1.order)));

@@ -2,72 +2,20 @@
 
 use async_trait::async_trait;
 
-use crate::catalog::{self, Kind, Scope};
+use crate::catalog::Kind;
 use crate::engine::{Context, Probe, Step, WayBack};
 use crate::error::{Error, Result};
 use crate::files::save_load_history_then;
-use crate::journal::{CaptureKey, Finding, Phase, StepName, failed, named};
+use crate::journal::{CaptureKey, Finding, StepName, failed, named};
 use crate::kinds::iceberg::carry_back::CARRYING_BACK;
 use crate::kinds::iceberg::tally::{COPY, Json};
 use crate::kinds::iceberg::{Iceberg, check};
 use crate::steps::governance::set_comment;
-use crate::steps::{SetTaskState, dependents, keep};
-use crate::warehouse::{ObjectName, list};
+use crate::steps::{dependents, keep};
+use crate::warehouse::list;
 
-/// The key of the tasks that others had suspended or dropped when the rollback began.
-const STOPPED_TASKS: CaptureKey<Vec<ObjectName>> =
-    named!("stopped_tasks", "tasks that others have stopped");
 /// Captured before the native table gets the name back.
 const DEMOTING: CaptureKey<bool> = named!("demoting", "demoting");
-
-/// Records the tasks that others have stopped since the conversion restarted them, so that the
-/// rollback does not resume them.
-pub struct NoteStoppedTasks(pub Iceberg);
-
-#[async_trait]
-impl Step for NoteStoppedTasks {
-    fn name(&self) -> StepName {
-        named!("note_stopped_tasks", "record the tasks that are stopped")
-    }
-
-    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let (replay, tasks) = (cx.replay, &self.0.baseline.shape.tasks);
-        // Once this rollback has suspended a task, a stopped task may be its own doing.
-        let has_begun = replay.lost_ledger.is_some()
-            || tasks.iter().any(|task| {
-                replay.sent_in(&task.step_name(false).id).contains(&Phase::RollingBack)
-            });
-        if tasks.is_empty() || has_begun || replay.has_captured(&STOPPED_TASKS) {
-            return Ok(Probe::Done);
-        }
-        let mut stopped = Vec::new();
-        for task in tasks {
-            let found = catalog::tasks(cx.client, Scope::Named(&task.name)).await?.pop();
-            stopped.extend(found.is_none_or(|it| !it.started).then(|| task.name.clone()));
-        }
-        let summary = format!("{} tasks are suspended or gone, and stay so", stopped.len());
-        Probe::capture(replay, &STOPPED_TASKS, summary, &stopped)
-    }
-}
-
-/// Suspends or resumes a task, unless [`NoteStoppedTasks`] has recorded that others stopped it.
-pub struct UnlessStopped(pub SetTaskState);
-
-#[async_trait]
-impl Step for UnlessStopped {
-    fn name(&self) -> StepName {
-        self.0.name()
-    }
-
-    fn preview(&self) -> Vec<String> {
-        self.0.preview()
-    }
-
-    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let stopped: Vec<ObjectName> = cx.replay.captured(&STOPPED_TASKS)?.unwrap_or_default();
-        if stopped.contains(&self.0.task.name) { Ok(Probe::Done) } else { self.0.probe(cx).await }
-    }
-}
 
 /// Rewrites the native table with the copy's rows if the copy has been written, so that a rollback
 /// keeps those writes. It must run only while the copy has the name.

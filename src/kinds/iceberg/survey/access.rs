@@ -1,19 +1,19 @@
 //! Whether the owner may do all that a conversion needs, and sees the table as it is stored.
 
 use super::{MANAGED_STORAGE, Survey};
-use crate::catalog::{self, Grantee, Kind, Policy, text};
+use crate::catalog::{self, Grantee, Kind};
 use crate::error::Result;
 use crate::kinds::iceberg::baseline::Shape;
 use crate::kinds::iceberg::types::Mapping;
-use crate::steps::governance::masks;
+use crate::steps::governance::exemption;
 use crate::survey::Needs;
 use crate::warehouse::list;
 
 impl Survey<'_> {
     /// Refuses protection that could not be put on the copy.
-    pub async fn judge_governance(&mut self, shape: &Shape) -> Result<()> {
+    pub fn judge_governance(&mut self, shape: &Shape) {
         let (metadata, plan) = (&shape.metadata, self.plan);
-        if has_hidden_governance(shape) {
+        if metadata.protection().falls_short_of(&shape.ddl) {
             let text = format!(
                 "the table has a policy or tag that your roles cannot see, so the copy would lack it; \
                  grant {} APPLY on it",
@@ -23,15 +23,13 @@ impl Survey<'_> {
         }
         let mappings = Mapping::of_supported(&metadata.columns, plan.version);
         for policy in &metadata.policies {
-            if ![Policy::MASKING, Policy::ROW_ACCESS].contains(&policy.kind.as_str()) {
+            if !policy.can_be_carried() {
                 self.refuse(
                     "policies",
                     format!("the {policy} is of a kind that cutover does not carry over"),
                 );
             }
-            let sees = |it: &&Mapping| {
-                policy.arguments.iter().chain(&policy.column).any(|name| name == it.name())
-            };
+            let sees = |it: &&Mapping| policy.columns().any(|name| name == it.name());
             for mapping in mappings.iter().filter(sees).filter(|mapping| mapping.alters_the_type())
             {
                 let (name, target) = (mapping.name(), &mapping.target);
@@ -41,15 +39,6 @@ impl Survey<'_> {
                 self.refuse("policies", text);
             }
         }
-        let strangers = self.outsiders(&metadata.grants.others).await?;
-        if plan.promotes() && !strangers.is_empty() {
-            let text = format!(
-                "it is granted to {}, which would keep the native table; revoke that first",
-                list(strangers)
-            );
-            self.refuse("shares", text);
-        }
-        Ok(())
     }
 
     /// Runs as the owner alone.
@@ -58,7 +47,7 @@ impl Survey<'_> {
         self.require(self.needs(shape)?).await?;
         self.require_the_volume_for_the_owner(shape).await?;
         for policy in
-            masks::masking_policies_in_effect(self.client, &shape.metadata.policies).await?
+            exemption::masking_policies_in_effect(self.client, &shape.metadata.policies).await?
         {
             let text = format!(
                 "the {policy} cannot be shown to leave values as they are for {}, and a copy would \
@@ -138,15 +127,7 @@ impl Survey<'_> {
         if self.has_a_volume(shape) {
             needs.add(format!("EXTERNAL VOLUME {}", shape.external_volume), &["USAGE"]);
         }
-        for policy in shape.metadata.policies.iter().filter(|policy| !policy.through_tag) {
-            let is_mask = policy.kind == Policy::MASKING;
-            let account_wide =
-                if is_mask { "APPLY MASKING POLICY" } else { "APPLY ROW ACCESS POLICY" };
-            needs.add_to_apply(format!("{} {}", policy.kind, policy.name), account_wide);
-        }
-        for tag in &shape.metadata.tags {
-            needs.add_to_apply(format!("TAG {}", tag.name), "APPLY TAG");
-        }
+        needs.add_to_carry(&shape.metadata.protection());
         for pipe in &shape.pipes {
             needs.add(format!("PIPE {}", pipe.name()), &["OPERATE"]);
             needs.add_to_read_the_stage_of(pipe)?;
@@ -154,12 +135,4 @@ impl Survey<'_> {
         shape.tasks.iter().for_each(|task| needs.add_to_operate(task, &plan.owner));
         Ok(needs)
     }
-}
-
-/// Whether the table has a policy or tag that the session cannot see. The DDL has a clause for
-/// each, even where it may not show the name.
-fn has_hidden_governance(Shape { ddl, metadata, .. }: &Shape) -> bool {
-    let unnamed_tags = text::tokens(ddl).into_iter().filter(|token| token.is("UNKNOWN_TAG"));
-    text::policy_clauses(ddl) > metadata.policies.iter().filter(|it| !it.through_tag).count()
-        || unnamed_tags.count() > metadata.tags.len()
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod columns;
+mod dependants;
 mod writers;
 
 use super::Names;
@@ -11,8 +12,8 @@ use super::steps::name::is_marked;
 use crate::catalog::{self, Kind, Object, Scope, Users};
 use crate::error::Result;
 use crate::secrets::masked;
-use crate::steps::Marker;
 use crate::steps::governance::Metadata;
+use crate::steps::{Dependants, Marker};
 use crate::survey::Assessment;
 use crate::warehouse::{Client, Ident};
 
@@ -47,12 +48,14 @@ pub async fn assess(
 pub async fn new_hazards<'a>(
     client: &'a Client,
     plan: &'a IcebergPlan,
-    shape: &Shape,
+    Baseline { shape, dependants, .. }: &Baseline,
 ) -> Result<Survey<'a>> {
     let (mut survey, users) =
         (Survey::new(client, plan), Users::read(client, &plan.table.database).await?);
-    survey.refuse_followers(&users, &plan.table);
-    survey.refuse_unreadable_dynamic_tables(&users);
+    let sources = dependants.with_views(std::slice::from_ref(&plan.table));
+    survey.refuse_followers(&users, &sources);
+    survey.refuse_materialized_views(&users, &sources);
+    survey.refuse_readers_of_other_types(shape, &users, dependants).await?;
     survey.refuse_new_pipes(shape, &users).await?;
     Ok(survey)
 }
@@ -105,22 +108,23 @@ impl Survey<'_> {
             source,
         };
         self.judge_columns(&shape);
-        self.judge_governance(&shape).await?;
+        self.judge_governance(&shape);
         self.require_native_tables_by_default().await?;
         self.warn_of_metric_functions(name, "stay on the native table").await?;
 
         let (users, mut pipe_health) = (Users::read(client, &name.database).await, Vec::new());
+        let mut dependants = Dependants::default();
         if let Some(users) =
             self.attempt("dependents", "looking for what else uses the table", users)?
         {
             let stopped = orphan.as_ref().map_or(&[][..], |orphan| &orphan.stopped);
-            self.refuse_followers(&users, name);
-            self.refuse_unreadable_dynamic_tables(&users);
             if let Some(Companion::Stale(stale)) = &shape.companion {
-                self.refuse_followers(&users, &stale.name);
+                self.refuse_followers(&users, std::slice::from_ref(&stale.name));
+                self.refuse_materialized_views(&users, std::slice::from_ref(&stale.name));
             }
             self.record_writing_tasks(&mut shape, &users, stopped).await?;
             pipe_health = self.record_loading_pipes(&mut shape, &users, stopped).await?;
+            dependants = self.record_dependants(&shape, &users).await?;
         }
         self.judge_lost_defaults(&shape)?;
         self.refuse_documents_into_text(&shape).await?;
@@ -131,6 +135,7 @@ impl Survey<'_> {
             bytes: table.bytes,
             profile: Profile::default(),
             pipe_health,
+            dependants,
             shape,
         }))
     }

@@ -1,4 +1,4 @@
-//! The tasks and pipes that write to the table, and the objects that would not follow its name.
+//! The tasks and pipes that write to the table.
 
 use std::slice::from_ref;
 
@@ -9,18 +9,6 @@ use crate::kinds::iceberg::baseline::Shape;
 use crate::warehouse::ObjectName;
 
 impl Survey<'_> {
-    pub fn refuse_followers(&mut self, users: &Users, of: &ObjectName) {
-        let table = from_ref(of);
-        let advice = "and would not follow its name; drop it, and create it again afterwards";
-        for stream in users.streams_on(table) {
-            self.refuse("streams", format!("the stream {} is on {of}, {advice}", stream.name));
-        }
-        for derived in users.derived_from(table).iter().filter(|derived| derived.stores_rows) {
-            let (kind, name) = (derived.kind, derived.name);
-            self.refuse("dynamic_tables", format!("the {kind} {name} reads {of}, {advice}"));
-        }
-    }
-
     /// Refuses running pipes that the baseline did not see. They would drop the files that arrive
     /// while the name changes hands.
     pub async fn refuse_new_pipes(&mut self, shape: &Shape, users: &Users) -> Result<()> {

@@ -1,0 +1,241 @@
+//! The table's policies, tags and shares, and which of them cannot be carried safely.
+
+use super::Survey;
+use crate::catalog::text::{self, Code};
+use crate::catalog::{self, Grantee, Kind, Policy, Tag};
+use crate::error::Result;
+use crate::kinds::dedup::baseline::Shape;
+use crate::kinds::dedup::governance::Governance;
+use crate::kinds::dedup::mechanism::Shield;
+use crate::kinds::dedup::{Migration, names_of};
+use crate::steps::governance::{Protection, exemption};
+use crate::warehouse::{Ident, ObjectName, list};
+
+/// Through a view, these describe the view's owner and not the reader.
+const OF_THE_INVOKER: [&str; 3] = ["INVOKER_ROLE", "IS_GRANTED_TO_INVOKER_ROLE", "INVOKER_SHARE"];
+
+impl Survey<'_> {
+    pub async fn read_governance(&mut self, shape: &Shape) -> Result<Governance> {
+        let (client, table) = (self.client, &shape.source.name);
+        let mut objects = vec![(Kind::Table, table)];
+        objects.extend(shape.view.iter().map(|_| (Kind::View, &self.plan.table)));
+        let mut found = self.protections(&objects).await?.into_iter();
+        let mut governance = Governance {
+            table: found.next().unwrap_or_default(),
+            view: found.next().unwrap_or_default(),
+            masking_tags: Vec::new(),
+        };
+        if governance.table.policies.is_empty() {
+            return Ok(governance);
+        }
+        let (own, inherited) =
+            (&governance.table.tags, catalog::inherited_tags(client, table).await?);
+        for tag in own.iter().chain(&inherited).map(|tag| &tag.name) {
+            if !governance.masking_tags.contains(tag) && catalog::masks(client, tag, table).await? {
+                governance.masking_tags.push(tag.clone());
+            }
+        }
+        for tag in inherited.iter().filter(|tag| governance.masking_tags.contains(&tag.name)) {
+            let text = format!(
+                "the tag {} brings a masking policy from the schema or above, so it would mask the \
+                 view as well, and readers would get values masked twice; set it on the tables instead",
+                tag.name
+            );
+            self.refuse("policies", text);
+        }
+        Ok(governance)
+    }
+
+    /// Refuses each object that has a policy or tag which the session cannot see.
+    async fn protections(&mut self, objects: &[(Kind, &ObjectName)]) -> Result<Vec<Protection>> {
+        let (client, mut all) = (self.client, Vec::new());
+        for (&(kind, name), ddl) in objects.iter().zip(catalog::ddls(client, objects).await?) {
+            let policies = catalog::policies(client, kind, name).await;
+            let policies = self.attempt("policies", "looking for policies", policies)?;
+            let tags = match text::has_governance(&ddl) {
+                true => catalog::tags(client, name).await?,
+                false => Vec::new(),
+            };
+            let protection = Protection { policies: policies.unwrap_or_default(), tags };
+            if protection.falls_short_of(&ddl) {
+                let text = format!(
+                    "{name} has a policy or tag that is hidden from you, so it could not be carried; \
+                     grant {} APPLY on it",
+                    self.plan.owner
+                );
+                self.refuse("policies", text);
+            }
+            all.push(protection);
+        }
+        Ok(all)
+    }
+
+    pub async fn judge_policies(&mut self, migration: &Migration) -> Result<()> {
+        let policies = migration.governance().policies();
+        for policy in &policies {
+            if !policy.can_be_carried() {
+                let text = format!("the {policy} is of a kind that cutover does not carry over");
+                self.refuse("policies", text);
+                continue;
+            }
+            let rule = catalog::policy_rule(self.client, policy).await;
+            let rule = self.attempt("policies", &format!("reading the {policy}"), rule)?;
+            let body = Code::new(&rule.unwrap_or_default().1, &policy.name);
+            for function in OF_THE_INVOKER.iter().filter(|function| body.has(function)) {
+                let text = format!(
+                    "the {policy} uses {function}, which behind a view describes the view's owner \
+                     and not the reader; use IS_ROLE_IN_SESSION or CURRENT_ROLE instead"
+                );
+                self.refuse("policies", text);
+            }
+            if let Some(objection) = objection(migration, policy) {
+                self.refuse("policies", format!("the {policy} {objection}"));
+            }
+        }
+        self.judge_unshielded_tables(migration);
+        Ok(())
+    }
+
+    /// A table without policies must never be readable, and a future grant lands before any revoke.
+    fn judge_unshielded_tables(&mut self, migration: &Migration) {
+        let (policies, names) = (&migration.governance().table.policies, &migration.names);
+        let is_unshielded = |policy: &Policy| match migration.mechanism().shield() {
+            Shield::OnTheDynamicTable => false,
+            Shield::OnTheRawTable => policy.column.is_none(),
+            Shield::OnTheView => true,
+        };
+        if !policies.iter().any(is_unshielded) {
+            return;
+        }
+        let future = migration.future_grants(Kind::DynamicTable);
+        for grant in future.iter().filter(|grant| grant.privilege == "SELECT") {
+            let text = format!(
+                "a future grant would let {} read {}, which has no policy, until it is revoked; \
+                 revoke that future grant, or use v2",
+                grant.grantee, names.dynamic_table.name
+            );
+            self.refuse("policies", text);
+        }
+        if let Some(history) = &names.history {
+            let text = format!(
+                "the policies go on the view, so any role that inherits {} can read {} and {} without \
+                 them",
+                self.plan.owner, history.name, names.dynamic_table.name
+            );
+            self.warn("policies", text);
+        }
+    }
+
+    /// Runs as the owner alone.
+    pub async fn require_an_exempt_owner(&mut self, shape: &Shape) -> Result<()> {
+        let mut policies = shape.governance.policies();
+        policies.retain(Policy::can_be_carried);
+        for policy in exemption::policies_that_a_refresh_may_meet(self.client, &policies).await? {
+            let text = format!(
+                "the {policy} cannot be shown to hide nothing from {}, and every reader would get \
+                 what that role's refreshes store; exempt it by a condition on the role alone",
+                self.plan.owner
+            );
+            self.refuse("visibility", text);
+        }
+        Ok(())
+    }
+
+    /// Refuses any policy that these objects have gained or lost, and any new tag on a view.
+    pub async fn refuse_other_protection(
+        &mut self,
+        migration: &Migration,
+        expected: &[(Kind, &ObjectName, Protection)],
+    ) -> Result<()> {
+        let objects = Vec::from_iter(expected.iter().map(|(kind, name, _)| (*kind, *name)));
+        for ((kind, name, then), now) in expected.iter().zip(self.protections(&objects).await?) {
+            for (change, these, others) in [("gained", &now, then), ("lost", then, &now)] {
+                for policy in these.policies.iter().filter(|it| !others.policies.contains(it)) {
+                    let text = format!(
+                        "{name} has {change} the {policy}, and the new objects have not; undo that, \
+                         or roll back and apply the plan again"
+                    );
+                    self.refuse("policies", text);
+                }
+            }
+            // Release 0.1.0 did not record the tags of the user's own view.
+            let is_unrecorded = migration.baseline.shape.view.is_some() && then.tags.is_empty();
+            let is_new =
+                |tag: &&Tag| *kind == Kind::View && !is_unrecorded && !then.tags.contains(tag);
+            for tag in now.tags.iter().filter(is_new) {
+                let text = format!(
+                    "{name} has the {tag}, which would go as that view is replaced; unset it until then"
+                );
+                self.refuse("tags", text);
+            }
+        }
+        Ok(())
+    }
+
+    /// The shares that hold `name`. Only those of a secure view, or of a table that will have secure
+    /// views in its place, `can_follow`.
+    pub async fn shares_of(
+        &mut self,
+        kind: Kind,
+        name: &ObjectName,
+        can_follow: bool,
+    ) -> Result<Vec<Grantee>> {
+        let grants = self.grants_on(kind, name).await?;
+        let outsiders = self.outsiders(&grants.others).await?.into_iter();
+        let (shares, stuck): (Vec<_>, Vec<_>) =
+            outsiders.partition(|it| can_follow && matches!(it, Grantee::Share(_)));
+        if !stuck.is_empty() {
+            let stuck = list(stuck);
+            let text =
+                format!("{name} is granted to {stuck}, which would lose it; revoke that first");
+            self.refuse("shares", text);
+        }
+        Ok(shares)
+    }
+}
+
+/// Why the new objects would not give readers what this policy does, as words that follow its name.
+fn objection(migration: &Migration, policy: &Policy) -> Option<String> {
+    let (dedup, shape) = (&migration.plan.dedup, &migration.baseline.shape);
+    let (roles, shield) = (&dedup.columns, migration.mechanism().shield());
+    let masks_any =
+        |columns: &[Ident]| policy.column.as_ref().is_some_and(|it| columns.contains(it));
+    let is_of_the_table = shape.governance.table.policies.contains(policy);
+    if let Some(column) =
+        policy.columns().find(|it| [&roles.duplicate_flag, &roles.finished_at].contains(it))
+    {
+        return Some(format!("uses {column}, which only V1 writes; take it off that column"));
+    }
+    if masks_any(&migration.sources_of_finished_at()) {
+        return Some(format!(
+            "masks a column that the view would fill {} from; set `finished_at` to use another",
+            roles.finished_at
+        ));
+    }
+    if is_of_the_table && shield == Shield::OnTheRawTable && masks_any(&migration.row_identity()) {
+        let text =
+            "masks what v3's view finds the losers by, so readers would get duplicates; use v2";
+        return Some(text.to_owned());
+    }
+    if is_of_the_table && migration.must_hide_reloads() && masks_any(&migration.deciding_columns())
+    {
+        return Some(
+            "masks a column that decides which row wins. V1 leaves no mark on a new row, so until the \
+             switch a view must rank the rows as each reader sees them, and would hide the wrong ones; \
+             mask that column on a view over the table instead"
+                .to_owned(),
+        );
+    }
+    let shown = names_of(shape.public_columns());
+    let is_shown = policy.column.as_ref().is_none_or(|column| shown.contains(column));
+    let clashes = |own: &Policy| {
+        own.column.is_none() && policy.column.is_none()
+            || own.columns().any(|it| policy.columns().any(|other| it == other))
+    };
+    let fits = policy.columns().all(|it| shown.contains(it))
+        && !shape.governance.view.policies.iter().any(clashes);
+    (is_of_the_table && shield == Shield::OnTheView && is_shown && !fits).then(|| {
+        "must go on the view under hist_live, which lacks its columns or has a policy on them; use v2"
+            .to_owned()
+    })
+}
