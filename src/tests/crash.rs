@@ -58,7 +58,17 @@ impl Subject for World {
         }
         promises::name_is_readable_and_shows_no_key_twice(self).await;
         promises::task_and_dynamic_table_are_not_both_active(self).await;
+        if self.is_governed_and_depended_on() {
+            promises::policies_hold(self, after).await;
+            promises::dependants_can_read(self, after).await;
+        }
         Ok(())
+    }
+}
+
+impl World {
+    fn is_governed_and_depended_on(&self) -> bool {
+        self.plan.text.contains("TRAINEE")
     }
 }
 
@@ -105,6 +115,9 @@ impl Reference {
             promises::internals_are_hidden(world).await;
         }
         promises::journal_is_whole(world).await;
+        if world.is_governed_and_depended_on() {
+            promises::dependants_work(&World::restore(&world.snapshot()).await).await;
+        }
     }
 }
 
@@ -126,6 +139,12 @@ pub fn is_chosen(crashes: &[Crash], number: usize, action: Action) -> bool {
 #[case::hist_live(estates::plain().relying_on_its_key().planning("mechanism: hist_live\nhistory_batches: 3"))]
 #[ignore = "slow"]
 #[case::behind_a_view(estates::behind_a_view().planning("rename_aside: [_IS_DUPLICATE]"))]
+#[ignore = "slow"]
+#[case::governed_v2(estates::plain().governed().depended_on())]
+#[ignore = "slow"]
+#[case::governed_v3(estates::plain().governed().depended_on().planning("mechanism: v3"))]
+#[ignore = "slow"]
+#[case::governed_hist_live(estates::plain().governed().depended_on().planning("mechanism: hist_live"))]
 #[tokio::test]
 async fn the_promises_hold_wherever_a_run_is_killed(#[case] estate: Estate) {
     let world = Arc::new(World::build(&estate.planning("observe: 0 seconds")).await);

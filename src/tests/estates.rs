@@ -113,6 +113,75 @@ impl Estate {
     }
 }
 
+impl Estate {
+    /// `TRAINEE` gets no `paid` row, and a `#` and the first letter for each note.
+    pub fn governed(self) -> Self {
+        let table = if self.sql.contains("ORDERS_RAW") { "ORDERS_RAW" } else { "ORDERS" };
+        let kind = if table == "ORDERS" { "TABLE" } else { "VIEW" };
+        self.then(&format!(
+            "{} USE ROLE LOADER; USE SCHEMA SHOP.SALES; CREATE TAG PII;
+             CREATE MASKING POLICY INITIAL AS (V VARCHAR) RETURNS VARCHAR ->
+                 IFF(CURRENT_ROLE() IN ('TRAINEE', 'PUBLIC'), '#' || LEFT(V, 1), V);
+             CREATE ROW ACCESS POLICY UNPAID AS (S VARCHAR) RETURNS BOOLEAN ->
+                 CURRENT_ROLE() NOT IN ('TRAINEE', 'PUBLIC') OR S <> 'paid';
+             ALTER TABLE {table} MODIFY COLUMN NOTE SET MASKING POLICY INITIAL;
+             ALTER TABLE {table} MODIFY COLUMN NOTE SET TAG PII = 'note';
+             ALTER TABLE {table} ADD ROW ACCESS POLICY UNPAID ON (STATUS);
+             GRANT SELECT ON {kind} ORDERS TO ROLE TRAINEE;",
+            role("TRAINEE")
+        ))
+        .planning("readers: [ANALYST, FINANCE, TRAINEE]")
+    }
+
+    /// Another team has two views and a dynamic table in a database of its own, and a third has a
+    /// stream. A task runs after V1's, another erases orders, and a share holds the table.
+    pub fn depended_on(self) -> Self {
+        self.then(&format!(
+            "{} {} GRANT ROLE BI TO ROLE LOADER; CREATE DATABASE MART; CREATE SCHEMA MART.S;
+             GRANT USAGE ON DATABASE MART TO ROLE PUBLIC; GRANT ALL ON SCHEMA MART.S TO ROLE BI;
+             GRANT ALL ON SCHEMA MART.S TO ROLE AUDIT;
+             GRANT SELECT ON TABLE SHOP.SALES.ORDERS TO ROLE BI;
+             GRANT SELECT ON TABLE SHOP.SALES.ORDERS TO ROLE AUDIT;
+             CREATE SHARE PARTNERS; GRANT USAGE ON DATABASE SHOP TO SHARE PARTNERS;
+             GRANT USAGE ON SCHEMA SHOP.SALES TO SHARE PARTNERS;
+             GRANT SELECT ON TABLE SHOP.SALES.ORDERS TO SHARE PARTNERS;
+             USE ROLE AUDIT; CREATE STREAM MART.S.FEED ON TABLE SHOP.SALES.ORDERS APPEND_ONLY = TRUE;
+             USE ROLE BI;
+             CREATE VIEW MART.S.LATEST AS SELECT * FROM SHOP.SALES.ORDERS WHERE _IS_DUPLICATE = FALSE;
+             CREATE VIEW MART.S.AMOUNTS AS SELECT ORDER_ID, AMOUNT FROM MART.S.LATEST;
+             CREATE DYNAMIC TABLE MART.S.TOTALS TARGET_LAG = '1 hour' WAREHOUSE = LOAD_WH AS
+                 SELECT ORDER_ID, SUM(AMOUNT) AS TOTAL FROM MART.S.AMOUNTS GROUP BY ORDER_ID;
+             USE ROLE LOADER; USE SCHEMA SHOP.SALES;
+             CREATE TABLE MART.S.REPORTS (N INT); CREATE TABLE MART.S.FORGOTTEN (ID INT);
+             ALTER TASK ORDERS_DEDUP_TASK SUSPEND;
+             CREATE TASK REPORT WAREHOUSE = LOAD_WH AFTER ORDERS_DEDUP_TASK AS
+                 INSERT INTO MART.S.REPORTS SELECT COUNT(*) FROM SHOP.SALES.ORDERS WHERE _IS_DUPLICATE = FALSE;
+             ALTER TASK REPORT RESUME; ALTER TASK ORDERS_DEDUP_TASK RESUME;
+             CREATE TASK FORGET WAREHOUSE = LOAD_WH SCHEDULE = '60 MINUTE' AS
+                 DELETE FROM ORDERS WHERE ORDER_ID IN (SELECT ID FROM MART.S.FORGOTTEN);
+             ALTER TASK FORGET RESUME;",
+            role("BI"),
+            role("AUDIT")
+        ))
+        .planning("dependants: {dynamic_tables: [MART.S.TOTALS], tasks: [FORGET]}")
+    }
+}
+
+/// Makes a role that can reach the schema, and leaves the session as `ACCOUNTADMIN`.
+pub fn role(name: &str) -> String {
+    format!(
+        "USE ROLE ACCOUNTADMIN; CREATE ROLE {name}; GRANT USAGE ON WAREHOUSE LOAD_WH TO ROLE {name};
+         GRANT USAGE ON DATABASE SHOP TO ROLE {name}; GRANT USAGE ON SCHEMA SHOP.SALES TO ROLE {name};"
+    )
+}
+
+/// Its rows are change records: `deleted` in `STATUS` removes the key.
+pub fn with_deletes() -> Estate {
+    plain()
+        .replacing(") > 1 AS LOST", ") > 1 OR STATUS = 'deleted' AS LOST")
+        .planning("deleted_when: STATUS = 'deleted'")
+}
+
 pub fn amend(plan: &str, lines: &str) -> String {
     let key = |line: &str| line.split(':').next().map(str::to_owned);
     let kept = plan.lines().filter(|old| lines.lines().all(|new| key(new) != key(old)));

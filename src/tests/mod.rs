@@ -1,14 +1,17 @@
 //! Whole migrations against the sandbox, in process. `tests/cli` drives the binary instead.
 
 mod approval;
+mod change_records;
 mod checks;
 mod comparison;
 mod conversion;
 mod crash;
 mod credentials;
+mod dependants;
 mod estates;
 mod files;
 mod gates;
+mod governance;
 mod handover;
 mod journal;
 mod layers;

@@ -231,14 +231,16 @@ pub async fn definitions(world: &World) -> Vec<String> {
 }
 
 pub async fn task_and_dynamic_table_are_not_both_active(world: &World) {
-    let task =
-        shown(world, "SHOW TASKS LIKE 'ORDERS_DEDUP_TASK' IN SCHEMA SHOP.SALES", &["state"]).await;
+    let task = shown(
+        world,
+        "SHOW TASKS LIKE 'ORDERS_DEDUP_TASK' IN SCHEMA SHOP.SALES",
+        &["state", "definition"],
+    )
+    .await;
+    let deduplicates = task.iter().any(|it| it.starts_with("started") && !it.contains("REFRESH"));
     let table =
         shown(world, "SHOW DYNAMIC TABLES IN SCHEMA SHOP.SALES", &["scheduling_state"]).await;
-    assert!(
-        task != ["started"] || table != ["ACTIVE"],
-        "the task and the dynamic table are both active"
-    );
+    assert!(!deduplicates || table != ["ACTIVE"], "the task and the dynamic table are both active");
 }
 
 pub async fn status_and_history_agree_on_stopped_loads(world: &World) {
@@ -246,4 +248,63 @@ pub async fn status_and_history_agree_on_stopped_loads(world: &World) {
     let migration = ledger.migration(world.table()).await.unwrap().unwrap();
     let replay = Replay::read(&ledger, migration.id, &world.plan.kind.rules).await.unwrap();
     assert_eq!(migration.loads_stopped_since, replay.loads_stopped_since);
+}
+
+/// For a governed estate, between any two requests: whatever `TRAINEE` can read has met each policy
+/// once, and the other readers' rows have met none.
+pub async fn policies_hold(world: &World, after: &str) {
+    let lapses = "STATUS = 'paid' OR NOTE NOT LIKE '#%' OR NOTE LIKE '##%'";
+    for suffix in ["", "_RAW", "_V1_ORACLE"].iter().chain(world.suffixes()) {
+        let query =
+            format!("SELECT NOTE FROM {} WHERE {lapses}", world.table().with_suffix(suffix));
+        match world.as_role("TRAINEE", &query).await {
+            Ok(rows) => assert_eq!(rows.lines(), [""; 0], "P4: in `{suffix}`, after {after}"),
+            Err(error) => assert_ne!(*suffix, "", "P2: {error}, after {after}"),
+        }
+    }
+    for reader in READERS {
+        let query = format!("SELECT NOTE FROM {} WHERE STATUS = 'paid'", world.table());
+        let notes = world.as_role(reader, &query).await.unwrap().lines();
+        assert!(notes.contains(&"said \"thanks\"".to_owned()), "P4: {reader}, after {after}");
+    }
+}
+
+/// For an estate that is depended on, between any two requests.
+pub async fn dependants_can_read(world: &World, after: &str) {
+    for (role, object) in [("BI", "AMOUNTS"), ("BI", "TOTALS"), ("AUDIT", "FEED")] {
+        let read = world.as_role(role, &format!("SELECT COUNT(*) FROM MART.S.{object}")).await;
+        read.unwrap_or_else(|error| panic!("{role} cannot read {object} after {after}: {error}"));
+    }
+    let shared = shown(world, "SHOW GRANTS TO SHARE PARTNERS", &["privilege", "name"]).await;
+    assert!(shared.contains(&format!("SELECT|{}", world.table())), "unshared after {after}");
+    let secure =
+        shown(world, "SHOW VIEWS LIKE 'ORDERS' IN SCHEMA SHOP.SALES", &["is_secure"]).await;
+    assert_ne!(secure, ["false"], "after {after}");
+}
+
+/// For an estate that is depended on, once it is at rest. It lets time pass.
+pub async fn dependants_work(world: &World) {
+    let number = files_in(&world.stage_dir()).len();
+    let row = format!("{},2027-02-01T00:00:00Z,placed,1.00,\n", 5000 + number);
+    world.stage(&format!("even/orders_20270201_{number:04}.csv"), &row);
+    for _ in 0..2 {
+        world.pass_minutes(61).await;
+        world.sql("SELECT 1").await;
+    }
+    let totals = "SELECT COUNT(*), SUM(TOTAL) FROM MART.S.TOTALS";
+    let of_the_name =
+        "SELECT COUNT(DISTINCT ORDER_ID), SUM(AMOUNT) FROM ORDERS WHERE NOT _IS_DUPLICATE";
+    assert_eq!(world.lines(totals).await, world.lines(of_the_name).await, "the dynamic table");
+    let shown_rows = world.lines("SELECT COUNT(*) FROM ORDERS WHERE NOT _IS_DUPLICATE").await;
+    assert_eq!(
+        world.lines("SELECT MAX(N) FROM MART.S.REPORTS").await,
+        shown_rows,
+        "the child task"
+    );
+    let loaded: usize = staged(world).values().map(Vec::len).sum();
+    let fed = world.as_role("AUDIT", "SELECT COUNT(*), COUNT(DISTINCT _ID) FROM MART.S.FEED").await;
+    assert_eq!(fed.unwrap().lines(), [format!("{loaded}|{loaded}")], "the stream");
+    let runs = "SELECT DISTINCT STATE FROM TABLE(SHOP.INFORMATION_SCHEMA.TASK_HISTORY(TASK_NAME => 'FORGET'))
+                WHERE STATE <> 'SCHEDULED'";
+    assert_eq!(world.lines(runs).await, ["SUCCEEDED"], "the purge");
 }

@@ -311,3 +311,42 @@ async fn a_table_that_is_being_migrated_is_refused() {
         matches!(refusal, Some(Error::Refused(why)) if why.to_string().contains("already holds"))
     );
 }
+
+#[rstest]
+#[case::dedup(estates::plain().governed().depended_on(), &["MART.S.AMOUNTS", "MART.S.TOTALS", "MART.S.FEED"])]
+#[ignore = "slow"]
+#[case::conversion(crate::tests::conversion::dependants::depended_on(), &["CREDITS", "OWED"])]
+#[tokio::test]
+async fn policies_and_dependants_are_copied(#[case] estate: Estate, #[case] dependants: &[&str]) {
+    let world = Arc::new(World::build(&estate).await);
+    let replica = replica_of(&world, &Arc::default(), None).await;
+    let (copy, _dir) = visit(&replica, &world).await;
+    for dependant in dependants {
+        copy.sql(&format!("SELECT * FROM {dependant}")).await;
+    }
+    for listing in ["SHOW GRANTS TO SHARE PARTNERS", "SHOW ROW ACCESS POLICIES IN ACCOUNT"] {
+        let names = async |world| promises::shown(world, listing, &["name"]).await;
+        assert_eq!(names(&copy).await, names(&world).await);
+    }
+    let report = replica.rehearse(brief()).await.unwrap();
+    assert!(
+        report.stops.is_empty() && with(&report, Status::Held).contains(&P4),
+        "{:?}",
+        report.stops
+    );
+    assert_eq!(with(&report, Status::Broken), []);
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn made_up_documents_have_their_key() {
+    let world = Arc::new(World::bare(&super::change_records::documents()).await);
+    let replica = replica_of(&world, &Arc::default(), None).await;
+    assert!(!gaps(&replica).concat().contains("pipe"), "{:?}", replica.gaps);
+    let (copy, _dir) = visit(&replica, &world).await;
+    let keys =
+        "SELECT COUNT(DOC:key.id) = COUNT(*), COUNT(DISTINCT DOC:key.id) < COUNT(*) FROM EVENTS";
+    assert_eq!(copy.lines(keys).await, ["true|true"]);
+    let report = replica.rehearse(brief()).await.unwrap();
+    assert_eq!((with(&report, Status::Broken), report.stops), (vec![], vec![]));
+}

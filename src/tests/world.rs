@@ -280,6 +280,12 @@ impl World {
         list(notes.iter().filter(|note| note.level == Level::Refusal))
     }
 
+    /// What the plan's summary says under this label.
+    pub async fn facts(&self, name: &str) -> Vec<String> {
+        let facts = self.preview().await.work.unwrap().summary.facts.into_iter();
+        facts.filter(|fact| fact.0 == name).map(|fact| fact.1).collect()
+    }
+
     pub async fn state(&self) -> Option<Phase> {
         let migration = self.ledger().await.migration(self.table()).await.unwrap();
         migration

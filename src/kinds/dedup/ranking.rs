@@ -22,15 +22,16 @@ impl Ranking {
     /// one.
     pub fn of(job: &Job, users: &Users, columns: &[Column]) -> Option<Self> {
         let is_known = |name| columns.iter().any(|column| column.name == name);
-        let mut found = Vec::new();
-        for sql in sql_of(job, users) {
-            let tokens = text::tokens(&sql);
-            let starts = (0..tokens.len()).filter(|index| tokens[*index].is("PARTITION"));
-            found.extend(starts.filter_map(|index| Self::read(&sql, &tokens[index..])));
-        }
+        let mut found = Vec::from_iter(sql_of(job, users).iter().flat_map(|sql| Self::all_in(sql)));
         found.retain(|it| it.partition.columns().iter().chain(it.ranked()).cloned().all(is_known));
         found.dedup();
         found.pop().filter(|_| found.is_empty())
+    }
+
+    fn all_in(sql: &str) -> Vec<Self> {
+        let tokens = text::tokens(sql);
+        let starts = (0..tokens.len()).filter(|index| tokens[*index].is("PARTITION"));
+        starts.filter_map(|index| Self::read(sql, &tokens[index..])).collect()
     }
 
     fn read(code: &str, tokens: &[Token<'_>]) -> Option<Self> {
@@ -91,27 +92,6 @@ fn read_term(code: &str, tokens: &[Token<'_>]) -> Option<OrderTerm> {
     Some(term)
 }
 
-#[cfg(test)]
-mod tests {
-    use rstest::rstest;
-
-    use super::*;
-    use crate::warehouse::list;
-
-    #[rstest]
-    #[case("OVER (partition by t.a, b order by t.v desc)", "A, B: V DESC NULLS FIRST")]
-    #[case("'OVER (PARTITION BY A ORDER BY V DESC NULLS LAST)'", "A: V DESC NULLS LAST")]
-    #[case("OVER (PARTITION BY A ORDER BY NVL(S.V, S.W))", "A: NVL(V, W) ASC NULLS LAST")]
-    #[case("OVER (PARTITION BY UPPER(A) ORDER BY V)", "")]
-    #[case("OVER (PARTITION BY A ORDER BY RANDOM())", "")]
-    #[case("OVER (PARTITION BY A) -- OVER (PARTITION BY A ORDER BY V)", "")]
-    #[case("(PARTITION ORDER) PARTITION BY A ORDER BY", "")]
-    fn only_a_ranking_that_a_plan_can_hold_is_read(#[case] code: &str, #[case] expected: &str) {
-        let describe = |it: Ranking| format!("{}: {}", list(it.partition), list(it.order));
-        assert_eq!(list(Ranking::all_in(code, NESTING).into_iter().map(describe)), expected);
-    }
-}
-
 /// The text of `tokens`, without the table or alias before each column.
 pub fn unqualified(code: &str, tokens: &[Token<'_>]) -> String {
     let mut sql = text::source(code, tokens).to_owned();
@@ -139,4 +119,25 @@ pub fn sql_of(job: &Job, users: &Users) -> Vec<String> {
         all.extend(level.iter().cloned());
     }
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+    use crate::warehouse::list;
+
+    #[rstest]
+    #[case("OVER (partition by t.a, b order by t.v desc)", "A, B: V DESC NULLS FIRST")]
+    #[case("OVER (PARTITION BY A ORDER BY V DESC NULLS LAST)", "A: V DESC NULLS LAST")]
+    #[case("OVER (PARTITION BY A ORDER BY NVL(S.V, S.W))", "A: NVL(V, W) ASC NULLS LAST")]
+    #[case("OVER (PARTITION BY T.DOC:a.b::INT ORDER BY V)", "DOC:a.b::INT: V ASC NULLS LAST")]
+    #[case("OVER (PARTITION BY A ORDER BY RANDOM())", "")]
+    #[case("OVER (PARTITION BY A) -- OVER (PARTITION BY A ORDER BY V)", "")]
+    #[case("(PARTITION ORDER) PARTITION BY A ORDER BY", "")]
+    fn only_a_ranking_that_a_plan_can_hold_is_read(#[case] code: &str, #[case] expected: &str) {
+        let describe = |it: Ranking| format!("{}: {}", it.partition, list(it.order));
+        assert_eq!(list(Ranking::all_in(code).into_iter().map(describe)), expected);
+    }
 }

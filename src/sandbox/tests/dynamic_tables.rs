@@ -78,3 +78,22 @@ async fn what_cannot_be_refreshed_is_not_created() {
     }
     assert_eq!(estate.pick("SHOW DYNAMIC TABLES", "name").await, ["D"]);
 }
+
+#[tokio::test]
+async fn a_view_over_a_dynamic_table_is_read_only_across_a_boundary() {
+    let estate = Estate::with_table("A INT").await;
+    let options = "TARGET_LAG = DOWNSTREAM WAREHOUSE = LOAD_WH";
+    let sql = format!(
+        "INSERT INTO T VALUES (1); CREATE DYNAMIC TABLE UP {options} AS SELECT A FROM T;
+         CREATE VIEW V AS SELECT A FROM UP; CREATE DYNAMIC TABLE DOWN {options} AS SELECT A FROM T;
+         GRANT SELECT ON DYNAMIC TABLE DOWN TO ANALYST"
+    );
+    estate.run(&sql).await;
+    let redefine =
+        |from| format!("CREATE OR ALTER DYNAMIC TABLE DOWN {options} AS SELECT A FROM {from}");
+    estate.error(&redefine("V")).await;
+    estate.run(&redefine("DYNAMIC_TABLE_REFRESH_BOUNDARY(V)")).await;
+    // The boundary also keeps a refresh from reaching what is above it.
+    let sql = "INSERT INTO T VALUES (2); ALTER DYNAMIC TABLE DOWN REFRESH; USE ROLE ANALYST; SELECT A FROM DOWN";
+    assert_eq!(estate.value(sql).await, "1");
+}

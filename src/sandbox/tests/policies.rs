@@ -111,3 +111,48 @@ async fn a_role_is_shown_only_the_policies_that_it_may_apply() {
     assert_eq!(estate.error(REFERENCES).await.code, "003001");
     assert!(estate.rows(&format!("USE ROLE ANALYST; {REFERENCES}")).await.is_empty());
 }
+
+#[tokio::test]
+async fn a_views_policy_comes_on_top_of_its_tables() {
+    let estate = protected("TABLE").await;
+    let sql = "CREATE MASKING POLICY MARK AS (V STRING) RETURNS STRING -> '#' || V;
+               CREATE VIEW V (ID, MAIL WITH MASKING POLICY MARK) AS SELECT ID, MAIL FROM T;
+               GRANT SELECT ON VIEW V TO ANALYST; USE ROLE ANALYST; SELECT MAIL FROM V ORDER BY ID";
+    assert_eq!(estate.rows(sql).await, ["#a", "#***", "#***"]);
+    let sql = "USE ROLE LOADER; CREATE OR REPLACE VIEW V COPY GRANTS AS SELECT ID, MAIL FROM T;
+               SELECT MAIL FROM V ORDER BY ID";
+    assert_eq!(estate.value(sql).await, "abcd");
+}
+
+#[tokio::test]
+async fn a_dynamic_table_stays_incremental_and_has_only_its_own_policies() {
+    let estate = protected("TABLE").await;
+    let sql = "CREATE DYNAMIC TABLE D (ID, REGION) TARGET_LAG = DOWNSTREAM WAREHOUSE = LOAD_WH
+                   REFRESH_MODE = INCREMENTAL WITH ROW ACCESS POLICY AREAS ON (REGION)
+                   AS SELECT ID, REGION FROM T;
+               CREATE DYNAMIC TABLE OPEN TARGET_LAG = DOWNSTREAM WAREHOUSE = LOAD_WH AS SELECT MAIL FROM T;
+               GRANT SELECT ON DYNAMIC TABLE D TO ANALYST; GRANT SELECT ON DYNAMIC TABLE OPEN TO ANALYST;
+               USE ROLE ANALYST; SELECT ID FROM D ORDER BY 1";
+    assert_eq!(estate.value(sql).await, "123");
+    assert_eq!(estate.value("SELECT MAIL FROM OPEN ORDER BY 1").await, "abcd");
+}
+
+#[tokio::test]
+async fn policy_context_gives_another_roles_rows() {
+    let estate = protected("TABLE").await;
+    let sql =
+        "EXECUTE USING POLICY_CONTEXT(CURRENT_ROLE => 'ANALYST') AS SELECT MAIL FROM T ORDER BY ID";
+    assert_eq!(estate.value(sql).await, "a******");
+    estate.run("USE ROLE ANALYST; USE SECONDARY ROLES NONE").await;
+    estate.error(&sql.replace("ANALYST", "LOADER")).await;
+}
+
+#[tokio::test]
+async fn behind_a_view_the_invoker_is_its_owner() {
+    let estate = protected("TABLE").await;
+    let sql = "ALTER MASKING POLICY HIDE SET BODY -> INVOKER_ROLE();
+               CREATE VIEW V AS SELECT MAIL FROM T; GRANT SELECT ON VIEW V TO ANALYST; USE ROLE ANALYST";
+    estate.run(sql).await;
+    assert_eq!(estate.value("SELECT DISTINCT MAIL FROM T").await, "ANALYST");
+    assert_eq!(estate.value("SELECT DISTINCT MAIL FROM V").await, "LOADER");
+}

@@ -6,11 +6,14 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rstest::rstest;
 
+use super::dependants::depended_on;
+use super::estate;
 use crate::error::Result;
 use crate::journal::Phase;
 use crate::rehearse::{Crash, Subject, Watch};
 use crate::sandbox::Sandbox;
 use crate::tests::crash::{Action, is_chosen, run};
+use crate::tests::estates::Estate;
 use crate::tests::promises;
 use crate::tests::world::{World, files_in};
 
@@ -65,18 +68,25 @@ impl Subject for Customers {
         let [analyst, finance] = self.0.sights().await;
         assert!(analyst.iter().all(|row| row.contains("|EU|***|")), "P4, after {after}");
         assert_eq!(finance[2], "3|US|three@example.com|-4.00", "P2, after {after}");
+        if self.0.plan.text.contains("OWED") {
+            self.0.sql("SELECT * FROM CREDITS; SELECT * FROM OWED").await;
+            let shared = promises::shown(&self.0, "SHOW GRANTS TO SHARE PARTNERS", &["name"]).await;
+            assert!(shared.contains(&self.0.table().to_string()), "unshared after {after}");
+        }
         Ok(())
     }
 }
 
 #[rstest]
+#[case::iceberg(estate())]
+#[case::native(estate().planning("eventual: native"))]
+#[ignore = "slow"]
+#[case::depended_on(depended_on())]
 #[tokio::test]
-async fn the_promises_hold_wherever_a_conversion_is_killed(
-    #[values("iceberg", "native")] mode: &str,
-) {
-    let mut world = World::with_customers().await;
-    world.amend_plan(&format!("eventual: {mode}\nobserve: 0 seconds"));
-    let (subject, untouched) = (Arc::new(Customers(world)), World::with_customers().await);
+async fn the_promises_hold_wherever_a_conversion_is_killed(#[case] estate: Estate) {
+    let world = World::build(&estate.planning("observe: 0 seconds")).await;
+    let untouched = World::restore(&world.snapshot()).await;
+    let subject = Arc::new(Customers(world));
     let forward = subject.crash_points(Action::Apply).await;
     let converted = subject.assert_reached(Phase::Observe).await;
     let twin = Arc::new(Customers(World::restore(&subject.0.snapshot()).await));

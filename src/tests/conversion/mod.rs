@@ -1,6 +1,7 @@
 //! Converting the example's `CUSTOMERS` to Iceberg.
 
 mod crash;
+pub mod dependants;
 mod governance;
 mod recovery;
 mod rollback;
@@ -79,11 +80,6 @@ impl World {
             task.single().unwrap().text("state").unwrap() == "started",
             pipe.concat().contains("RUNNING"),
         ]
-    }
-
-    async fn facts(&self, name: &str) -> Vec<String> {
-        let facts = self.preview().await.work.unwrap().summary.facts.into_iter();
-        facts.filter(|fact| fact.0 == name).map(|fact| fact.1).collect()
     }
 }
 

@@ -32,6 +32,8 @@ impl Kind {
 pub struct Estate {
     pub kind: Kind,
     pub pipes: Vec<Pipe>,
+    /// Whether it has policies, and one of each dependant that its kind can take along.
+    pub is_governed: bool,
     /// These three are for dedup migrations alone.
     pub is_behind_a_view: bool,
     pub renames_aside: bool,
@@ -160,9 +162,14 @@ impl Estate {
             Kind::Conversion => "kind: iceberg\neventual: iceberg".to_owned(),
             Kind::Companion => "kind: iceberg\neventual: native".to_owned(),
         };
+        let dependants = match (self.is_governed, self.kind) {
+            (false, _) | (_, Kind::Companion) => "",
+            (_, Kind::Conversion) => "dependants: {dynamic_tables: [TALLY]}",
+            _ => "dependants: {dynamic_tables: [TALLY], tasks: [FORGET]}",
+        };
         format!(
             "version: 1\ntable: {TABLE}\nowner: LOADER\nwarehouse: LOAD_WH\noperator: on-call\n\
-             window: any\nobserve: 1 hour\nreaders: [ANALYST]\n{of_kind}\n"
+             window: any\nobserve: 1 hour\nreaders: [ANALYST]\n{of_kind}\n{dependants}\n"
         )
     }
 
@@ -170,7 +177,7 @@ impl Estate {
         let mut sql = "CREATE WAREHOUSE LOAD_WH; CREATE DATABASE SHOP; CREATE SCHEMA SHOP.SALES;
              ALTER DATABASE SHOP SET EXTERNAL_VOLUME = SNOWFLAKE_MANAGED;"
             .to_owned();
-        for role in ["LOADER", "STEWARD", "ANALYST", "FINANCE", "GUEST"] {
+        for role in ["LOADER", "STEWARD", "ANALYST", "FINANCE", "GUEST", "TRAINEE"] {
             sql += &format!(
                 "CREATE ROLE {role}; GRANT USAGE ON WAREHOUSE LOAD_WH TO ROLE {role};
                  GRANT USAGE ON DATABASE SHOP TO ROLE {role};
@@ -187,7 +194,7 @@ impl Estate {
         sql += &format!(
             "GRANT ROLE STEWARD TO ROLE LOADER; GRANT EXECUTE TASK ON ACCOUNT TO ROLE LOADER;
              GRANT ALL PRIVILEGES ON SCHEMA SHOP.SALES TO ROLE LOADER; USE ROLE LOADER;
-             CREATE TABLE {source} (ITEM NUMBER(38, 0), SERIAL NUMBER(38, 0), _FILENAME VARCHAR,
+             CREATE TABLE {source} (ITEM NUMBER(38, 0), SERIAL NUMBER(38, 0), _FILENAME VARCHAR, SECRET VARCHAR,
                  _INGESTED_AT TIMESTAMP_LTZ(6) DEFAULT CURRENT_TIMESTAMP()::TIMESTAMP_LTZ(6){bookkeeping});
              GRANT SELECT ON TABLE {source} TO ROLE ANALYST; GRANT SELECT ON TABLE {source} TO ROLE FINANCE;"
         );
@@ -202,13 +209,48 @@ impl Estate {
         }
         if self.has_a_view() {
             sql += &format!(
-                "CREATE VIEW {TABLE} AS SELECT ITEM, SERIAL, _IS_DUPLICATE FROM {source};
+                "CREATE VIEW {TABLE} AS SELECT ITEM, SERIAL, SECRET, _IS_DUPLICATE FROM {source};
                  GRANT SELECT ON VIEW {TABLE} TO ROLE ANALYST; GRANT SELECT ON VIEW {TABLE} TO ROLE FINANCE;"
             );
         }
         sql +=
             "CREATE ROW ACCESS POLICY SHOP.SALES.OPEN_DOOR AS (N NUMBER) RETURNS BOOLEAN -> TRUE;";
-        if self.kind.is_dedup() { sql + &v1(&source) } else { sql }
+        if self.kind.is_dedup() {
+            sql += &v1(&source);
+        }
+        if self.is_governed { sql + &self.policies_and_dependants() } else { sql }
+    }
+
+    /// `TRAINEE` gets the rows with an even serial, and a `#` for each secret.
+    fn policies_and_dependants(&self) -> String {
+        let (source, kind) = (self.source(), if self.has_a_view() { "VIEW" } else { "TABLE" });
+        let of_dedup = format!(
+            "CREATE STREAM FEED ON TABLE {source} APPEND_ONLY = TRUE; ALTER TASK V1_TASK SUSPEND;
+             CREATE TASK REPORT WAREHOUSE = LOAD_WH AFTER V1_TASK AS SELECT 1;
+             ALTER TASK REPORT RESUME; ALTER TASK V1_TASK RESUME;"
+        );
+        let share = format!(
+            "USE ROLE ACCOUNTADMIN; CREATE SHARE PARTNERS; GRANT USAGE ON DATABASE SHOP TO SHARE PARTNERS;
+             GRANT USAGE ON SCHEMA SHOP.SALES TO SHARE PARTNERS;
+             GRANT SELECT ON TABLE {TABLE} TO SHARE PARTNERS;"
+        );
+        format!(
+            "USE SCHEMA SHOP.SALES; USE WAREHOUSE LOAD_WH; GRANT SELECT ON {kind} {TABLE} TO ROLE TRAINEE;
+             CREATE MASKING POLICY MARK AS (V VARCHAR) RETURNS VARCHAR ->
+                 IFF(CURRENT_ROLE() = 'TRAINEE', '#' || COALESCE(V, ''), V);
+             CREATE ROW ACCESS POLICY EVEN AS (N NUMBER) RETURNS BOOLEAN ->
+                 CURRENT_ROLE() <> 'TRAINEE' OR MOD(N, 2) = 0;
+             ALTER TABLE {source} MODIFY COLUMN SECRET SET MASKING POLICY MARK;
+             ALTER TABLE {source} ADD ROW ACCESS POLICY EVEN ON (SERIAL);
+             CREATE VIEW ITEMS AS SELECT ITEM, SERIAL FROM {TABLE};
+             CREATE DYNAMIC TABLE TALLY TARGET_LAG = '1 hour' WAREHOUSE = LOAD_WH AS
+                 SELECT DISTINCT ITEM FROM ITEMS;
+             CREATE TASK FORGET WAREHOUSE = LOAD_WH SCHEDULE = '600 MINUTE' AS
+                 DELETE FROM {source} WHERE ITEM = -1;
+             ALTER TASK FORGET RESUME; {} {}",
+            if self.kind.is_dedup() { &of_dedup } else { "" },
+            if self.has_a_view() { "" } else { &share },
+        )
     }
 }
 

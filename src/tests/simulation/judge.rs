@@ -201,7 +201,33 @@ impl Run {
             let is_right = seen.as_ref().is_ok_and(|seen| *seen == expected);
             require(is_right, "a reader's rows are wrong", format!("{reader} has {seen:?}"))?;
         }
-        Ok(())
+        if self.estate.is_governed { self.judge_the_dependants(&world).await } else { Ok(()) }
+    }
+
+    async fn judge_the_dependants(&self, world: &World) -> Verdict {
+        const RULE: &str = "a dependant has stopped working";
+        let items = async |from: &str| {
+            let query = format!("SELECT DISTINCT ITEM FROM {from} ORDER BY 1");
+            world.try_sql(&query).await.map(|rows| rows.lines()).map_err(|it| it.to_string())
+        };
+        let _ = world.try_sql("ALTER DYNAMIC TABLE TALLY REFRESH").await;
+        for dependant in ["ITEMS", "TALLY"] {
+            let found = items(dependant).await;
+            require(found == items(TABLE).await, RULE, format!("{dependant} has {found:?}"))?;
+        }
+        let has_a_graph = self.estate.kind.is_dedup() && !self.has_dropped_v1s_task;
+        for task in ["FORGET"].iter().chain(["V1_TASK", "REPORT"].iter().filter(|_| has_a_graph)) {
+            let state = shown(world, &format!("SHOW TASKS LIKE '{task}'"), &["state"]).await;
+            require(state == ["started"], RULE, task)?;
+        }
+        let streams = shown(world, "SHOW STREAMS LIKE 'FEED'", &["table_name"]).await;
+        let live = live_table(world).await.map(|(_, name)| name);
+        require(streams.iter().all(|on| Some(on) == live.as_ref()), RULE, "FEED")?;
+        if self.estate.has_a_view() {
+            return Ok(());
+        }
+        let shared = shown(world, "SHOW GRANTS TO SHARE PARTNERS", &["name"]).await;
+        require(shared.iter().any(|name| name == TABLE), RULE, "PARTNERS")
     }
 
     async fn judge_what_others_did(&self, world: &World) -> Verdict {

@@ -39,10 +39,13 @@ pub struct Link {
     /// The checks that this command has found passed or waived.
     proven: Mutex<Vec<Check>>,
     pub unproven_switch: Mutex<Option<String>>,
+    is_governed: bool,
+    /// The first change after which a reader got more, or less, than its policies allow.
+    pub lapse: Mutex<Option<String>>,
 }
 
 impl Link {
-    pub fn new(sandbox: &Sandbox, fate: Fate) -> Arc<Self> {
+    pub fn new(sandbox: &Sandbox, fate: Fate, is_governed: bool) -> Arc<Self> {
         let session = sandbox.session();
         if fate == Fate::KilledBetweenRenames {
             session.between_block_statements(Box::new(|| ControlFlow::Break(())));
@@ -59,6 +62,8 @@ impl Link {
             warnings: Mutex::default(),
             proven: Mutex::default(),
             unproven_switch: Mutex::default(),
+            is_governed,
+            lapse: Mutex::default(),
         })
     }
 
@@ -82,6 +87,24 @@ impl Link {
             Moment::At(text) => sql.contains(text),
         };
         if has_come { std::mem::replace(&mut fate, Fate::Finishes) } else { Fate::Finishes }
+    }
+
+    /// A role that cannot read just now sees nothing that it should not.
+    async fn read_as_each_role(&self, after: &str) {
+        let wrong_rows = [
+            ("TRAINEE", "MOD(SERIAL, 2) <> 0 OR SECRET IS DISTINCT FROM '#'"),
+            ("ANALYST", "SECRET IS NOT NULL"),
+            ("FINANCE", "SECRET IS NOT NULL"),
+        ];
+        for (role, is_wrong) in wrong_rows {
+            let script = format!(
+                "USE ROLE {role}; USE SECONDARY ROLES NONE; SELECT 1 FROM {TABLE} WHERE {is_wrong}"
+            );
+            if self.sandbox.session().run_script(&script).await.is_ok_and(|it| !it.cells.is_empty())
+            {
+                self.lapse.lock().unwrap().get_or_insert(format!("{role}, after {after}"));
+            }
+        }
     }
 
     async fn die<T>(&self) -> T {
@@ -122,6 +145,9 @@ impl Warehouse for Link {
         }
         self.changes.lock().unwrap().push(request.sql.to_owned());
         let reply = self.session.execute(request).await;
+        if self.is_governed {
+            self.read_as_each_role(request.sql).await;
+        }
         match fate {
             Fate::KilledAfter(_) | Fate::KilledBetweenRenames => self.die().await,
             _ => reply,

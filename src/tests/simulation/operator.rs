@@ -83,7 +83,8 @@ async fn execute(world: &World, controller: &Controller, line: &str) -> Result<E
 
 impl Run {
     pub async fn type_in(&mut self, line: &str, fate: Fate) -> Verdict<Said> {
-        let (link, before) = (Link::new(&self.world.sandbox, fate), self.world.state().await);
+        let link = Link::new(&self.world.sandbox, fate, self.estate.is_governed);
+        let before = self.world.state().await;
         let controller = Controller {
             monitor: link.clone(),
             stop: link.stop.clone(),
@@ -125,6 +126,9 @@ impl Run {
         }
         if let Some(fault) = link.unproven_switch.lock().unwrap().take() {
             return violation("readers are switched to rows that were not proven", fault);
+        }
+        if let Some(fault) = link.lapse.lock().unwrap().take() {
+            return violation("a policy is missed, or met twice", fault);
         }
         self.judge_command(before, &said).await?;
         self.last_said = Some(said.clone());

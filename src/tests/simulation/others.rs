@@ -64,6 +64,7 @@ impl Run {
             Meddling::Insert => {
                 self.model.deliver(String::new(), &self.model.next_rows(), Times::Once)
             }
+            Meddling::DropTask => self.has_dropped_v1s_task = true,
             Meddling::Erase => self.erase_the_copies().await,
             Meddling::EditPipe | Meddling::PausePipe => self.pipe_may_fail = true,
             _ => {}

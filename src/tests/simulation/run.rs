@@ -27,6 +27,7 @@ pub struct Run {
     pub failing_file_at: Option<u64>,
     /// Whether the ledger in use may lack what a newer one knew.
     pub is_ledger_behind: bool,
+    pub has_dropped_v1s_task: bool,
     pub last_said: Option<Said>,
     /// Each ledger that a copy has replaced, oldest first.
     lost_ledgers: Vec<Vec<u8>>,
@@ -47,6 +48,7 @@ impl Run {
             pipe_may_fail: false,
             failing_file_at: None,
             is_ledger_behind: false,
+            has_dropped_v1s_task: false,
             last_said: None,
             lost_ledgers: Vec::new(),
         };

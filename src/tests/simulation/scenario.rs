@@ -121,6 +121,7 @@ impl Dice {
         Estate {
             kind,
             pipes,
+            is_governed: self.seed % 3 == 2,
             is_behind_a_view: self.one_in(4),
             renames_aside: self.one_in(3),
             starts_with_a_wrong_order: self.one_in(6),

@@ -102,7 +102,7 @@ impl Survey<'_> {
             mappings.iter().filter(|it| test(it)).map(|it| it.name().clone()).collect()
         };
         let (mut texts, retyped) = (those(Mapping::becomes_text), those(Mapping::alters_the_type));
-        let views = users.views_over(&dependants.with_views(from_ref(table)));
+        let views = users.views_over(&[from_ref(table), &dependants.unchecked_views].concat());
         let sources = users.with_views_over(dependants.with_views(from_ref(table)));
         let (own, mut needy) = (list(&texts), Vec::new());
         for view in views.iter().filter(|_| !own.is_empty()) {
@@ -118,8 +118,15 @@ impl Survey<'_> {
                 texts.extend(passed.map(|column| column.name));
             }
         }
+        let leaves_out = |name: &ObjectName, columns: &[Ident]| {
+            views.iter().filter(|view| view.name == *name).any(|view| {
+                let code = Code::new(&view.text, name);
+                !code.selects_all() && columns.iter().all(|it| !code.mentions_column(it))
+            })
+        };
         let uses = |code: &Code, columns: &[Ident]| {
-            let is_about_it = sources.iter().any(|it| code.reads(it)) || code.writes(table);
+            let mut carriers = sources.iter().filter(|it| !leaves_out(it, columns));
+            let is_about_it = carriers.any(|it| code.reads(it)) || code.writes(table);
             let takes_all = code.selects_all() || code.inserts_by_position(table);
             is_about_it && columns.iter().any(|column| takes_all || code.mentions_column(column))
         };

@@ -19,6 +19,8 @@ impl Binder<'_> {
         if policies.is_empty() {
             return Ok(rows);
         }
+        // Snowflake refreshes incrementally under a policy on roles, or one that hides nothing.
+        let obstacle = self.findings.obstacle_to_incremental_refresh.get();
         let mut fields = rows.scope.fields.clone();
         for policy in policies {
             let arguments = arguments(policy, &rows.scope)?;
@@ -38,6 +40,7 @@ impl Binder<'_> {
             let kept = Field::new(Ident::exact(unmasked(masked)), stored);
             fields.push(Field { visibility: Visibility::Internal, ..kept });
         }
+        self.findings.obstacle_to_incremental_refresh.set(obstacle);
         self.project(rows.plan, fields)
     }
 }
