@@ -109,11 +109,6 @@ impl CopyStatement {
         self.values.iter().any(|value| value.to_uppercase().contains("NEXTVAL"))
     }
 
-    /// Whether each field of a record goes straight into the column of its place.
-    pub fn loads_by_position(&self) -> bool {
-        self.values.is_empty() && !self.loads_by_name()
-    }
-
     /// The column that receives each row's file name unaltered.
     pub fn file_name_column(&self) -> Option<Ident> {
         self.column_of("METADATA$FILENAME")

@@ -31,8 +31,9 @@ async fn every_check_passes_where_there_is_no_fault() {
     let world = World::migrated().await;
     world.sql(&view("", "", "")).await;
     let findings = world.controller().await.validate(world.table()).await.unwrap();
-    assert_eq!(findings.len(), 11);
-    for finding in findings.iter().filter(|finding| finding.id != dedup::check::LEGACY) {
+    assert_eq!(findings.len(), 13);
+    let moot = [dedup::check::LEGACY, dedup::check::GOVERNANCE, Check::DEPENDANTS];
+    for finding in findings.iter().filter(|finding| !moot.contains(&finding.id)) {
         assert_eq!(finding.status, Status::Passed, "{finding:?}");
         assert!(!finding.evidence.is_null(), "{finding:?}");
     }
@@ -268,6 +269,8 @@ async fn a_waiver_needs_a_finding_unless_it_spares_the_full_comparison() {
         statuses,
         [
             (Check::DIFFERENCE, Status::Waived),
+            (dedup::check::GOVERNANCE, Status::NotApplicable),
+            (Check::DEPENDANTS, Status::NotApplicable),
             (dedup::check::INTERNALS_DENIED, Status::NotApplicable),
             (Check::READ_COST, Status::NotApplicable)
         ]

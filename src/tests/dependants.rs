@@ -219,3 +219,23 @@ async fn a_procedure_that_purges_is_pointed_at_the_raw_table_and_back() {
     world.rollback().await.unwrap();
     assert_eq!(ddl().await, before);
 }
+
+/// The statements are those of the manual.
+#[rstest]
+#[tokio::test]
+async fn an_erasure_by_hand_keeps_the_checks_green(
+    #[values("v2", "v3", "hist_live")] mechanism: &str,
+) {
+    let mut world = World::on_v1().await;
+    world.amend_plan(&format!("mechanism: {mechanism}\nobserve: 0 seconds"));
+    world.apply().await.unwrap();
+    let history = (mechanism == "hist_live").then_some("ORDERS_HIST");
+    for table in ["ORDERS_RAW", "ORDERS_V1_ORACLE"].into_iter().chain(history) {
+        world.sql(&format!("DELETE FROM {table} WHERE ORDER_ID = 4")).await;
+    }
+    world.refresh().await;
+    assert_eq!(world.lines("SELECT COUNT(*) FROM ORDERS WHERE ORDER_ID = 4").await, ["0"]);
+    assert_eq!(world.observe().await.failing, []);
+    world.sign_off().await.unwrap();
+    world.retire().await.unwrap();
+}

@@ -6,7 +6,7 @@ use super::world::{World, stopped_by};
 use super::{conversion, estates};
 use crate::journal::{Check, Status};
 use crate::kinds::dedup;
-use crate::kinds::dedup::check::{FROZEN_HISTORY, ORACLE, REFRESH};
+use crate::kinds::dedup::check::{ORACLE, REFRESH};
 use crate::kinds::iceberg::check::COMPANION;
 
 #[tokio::test]
@@ -22,9 +22,9 @@ async fn an_erased_row_that_is_still_served_stops_both_gates() {
     assert_eq!(world.status().await.unwrap().activity, "blocked");
     assert_eq!(world.observe().await.failing, [Check::ROW_COUNT, Check::DIFFERENCE]);
 
-    world.sql("DELETE FROM ORDERS_HIST WHERE ORDER_ID = 3").await;
-    assert_eq!(stopped_by(world.retire().await), [FROZEN_HISTORY]);
-    world.waive(FROZEN_HISTORY).await.unwrap();
+    for copy in ["ORDERS_HIST", "ORDERS_V1_ORACLE"] {
+        world.sql(&format!("DELETE FROM {copy} WHERE ORDER_ID = 3")).await;
+    }
     world.retire().await.unwrap();
 }
 

@@ -156,6 +156,8 @@ async fn a_policy_that_is_added_during_the_build_stops_the_switch() {
     let world = World::build(&estates::plain().governed()).await;
     world.apply_until(phase::BUILD).await;
     world.sql("ALTER TABLE ORDERS_RAW MODIFY COLUMN _FILENAME SET MASKING POLICY INITIAL").await;
+    assert_eq!(stopped_by(world.resume().await), [GOVERNANCE]);
+    world.waive(GOVERNANCE).await.unwrap();
     let error = world.resume().await.unwrap_err();
     assert!(error.to_string().contains("has gained the MASKING POLICY"), "{error}");
     assert!(!promises::readers_are_switched(&world).await);

@@ -43,7 +43,15 @@ async fn a_table_that_has_fallen_behind_is_unhealthy_until_it_catches_up() {
     let world = World::migrated().await;
     world.sql("ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND").await;
     world.pass_days(1).await;
-    assert!(world.observe().await.sample.checks[1].detail.contains("twice its target lag"));
+    assert!(
+        world
+            .observe()
+            .await
+            .sample
+            .checks
+            .iter()
+            .any(|it| it.detail.contains("twice its target lag"))
+    );
     world.sql("ALTER DYNAMIC TABLE ORDERS_WINNERS RESUME").await;
     assert!(world.observe().await.sample.healthy);
     assert_eq!(halt(&world).await, None);

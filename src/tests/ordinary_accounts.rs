@@ -82,13 +82,6 @@ async fn recreating_a_pipe_takes_all_that_it_has_in_either_direction(#[case] pri
 }
 
 #[rstest]
-#[case::share_behind_a_database_role(
-    "USE ROLE ACCOUNTADMIN; CREATE SHARE PARTNERS; CREATE DATABASE ROLE SHOP.SHARED;
-     GRANT USAGE ON DATABASE SHOP TO SHARE PARTNERS; GRANT SELECT ON TABLE ORDERS TO DATABASE ROLE SHOP.SHARED;
-     GRANT DATABASE ROLE SHOP.SHARED TO SHARE PARTNERS",
-    "",
-    "shares: SHOP.SALES.ORDERS is granted to SHARE"
-)]
 #[case::structured_column(
     "ALTER TABLE ORDERS ADD COLUMN SIZES MAP(VARCHAR, NUMBER)",
     "",

@@ -65,9 +65,10 @@ impl Migration {
         if !self.oracle().exists(client).await? {
             return Ok(Finding::inconclusive(ID, named!("oracle_gone", "{} is gone", oracle)));
         }
+        let is_purged = !self.neighbours().purges.is_empty() && cx.replay.is_past(phase::VIEW);
         let survivors = format!("{oracle} WHERE {}", self.survives());
         let comparison = Comparison {
-            ignored_keys: Some(self.keys_beyond_v1(&sides, cx.replay.is_past(phase::VIEW))),
+            ignored_keys: Some(self.keys_beyond_v1(&sides, is_purged)),
             ..self.comparison(client, [&survivors, &sides.view], &self.payload())
         };
         let found = comparison.run(self.plan.dedup.difference).await?;
@@ -124,11 +125,11 @@ impl Migration {
         payload
     }
 
-    /// The keys with an unprocessed row in the oracle, or with more rows now than then. Once readers
-    /// are switched, rows may be purged, so those with fewer are among them too.
-    fn keys_beyond_v1(&self, sides: &Sides, is_switched: bool) -> String {
+    /// The keys with an unprocessed row in the oracle, or with more rows now than then. Where a task
+    /// purges the raw table, those with fewer are among them too.
+    fn keys_beyond_v1(&self, sides: &Sides, is_purged: bool) -> String {
         let (key, parts) = (list(self.key().names()), self.key().selected());
-        let (survives, differs) = (self.survives(), if is_switched { "<>" } else { ">" });
+        let (survives, differs) = (self.survives(), if is_purged { "<>" } else { ">" });
         // Here an unprocessed row looks like a survivor, so look for keys with two survivors.
         let is_reloaded = match self.flag().is_none() || self.loads_set_the_flag() {
             true => format!(" OR {} > 1", tally("CUTOVER_SURVIVES")),

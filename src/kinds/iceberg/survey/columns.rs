@@ -65,22 +65,33 @@ impl Survey<'_> {
         Ok(())
     }
 
-    /// Refuses a pipe that puts whole documents into a column that becomes text. Snowflake loads them
-    /// only into a semi-structured column, so the pipe would fail every file.
+    /// Refuses a pipe that gives a VARIANT to a column that becomes text. A whole document would fail
+    /// its file, and a string would lose its quotes, so that `"1"` and `1` could not be told apart.
     pub async fn refuse_documents_into_text(&mut self, shape: &Shape) -> Result<()> {
         let mappings = Mapping::of_supported(&shape.metadata.columns, self.plan.version);
+        let all = Vec::from_iter(shape.metadata.columns.iter().map(|it| it.name.clone()));
         for pipe in shape.pipes.iter().filter(|_| self.plan.promotes()) {
             let (name, copy) = (pipe.name(), pipe.copy()?);
-            let filled = mappings.iter().find(|it| it.becomes_text() && copy.fills(it.name()));
-            let Some(column) = filled.filter(|_| copy.loads_by_position()) else { continue };
+            let mut loaded = copy.assignments(&all);
+            loaded.retain(|(column, value)| {
+                mappings.iter().any(|it| it.becomes_text() && it.name() == column)
+                    && !text::Code::new(value, name).has("TO_JSON")
+            });
+            if loaded.is_empty() {
+                continue;
+            }
             let format = catalog::file_format(self.client, &copy).await;
             let format = self.attempt("pipes", &format!("reading the format of {name}"), format)?;
             let kind = format.and_then(|format| text::option(&format, "TYPE"));
-            if let Some(kind) = kind.filter(|kind| !kind.eq_ignore_ascii_case("CSV")) {
+            let kind = kind.unwrap_or_else(|| "CSV".to_owned());
+            // A bare field of a CSV file is JSON text already.
+            loaded.retain(|(_, value)| {
+                !kind.eq_ignore_ascii_case("CSV") || value.contains(['(', ':'])
+            });
+            if let Some((column, value)) = loaded.first() {
                 let text = format!(
-                    "{name} loads {kind} into {}, which becomes text and would take no such file; set \
-                     `iceberg_version: 3`, or give the pipe's COPY a `SELECT TO_JSON($1)`",
-                    column.name()
+                    "{name} loads {kind} into {column}, which becomes text and would not keep it as \
+                     JSON; set `iceberg_version: 3`, or have the pipe's COPY select `TO_JSON({value})`"
                 );
                 self.refuse("pipes", text);
             }
