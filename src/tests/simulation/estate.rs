@@ -185,11 +185,13 @@ impl Estate {
             );
         }
         let source = self.source();
+        // No dynamic table can refresh over a `RELY` key that repeats.
+        let rely = if self.is_governed { "" } else { "RELY" };
         let bookkeeping = match self.kind.is_dedup() {
-            true => {
-                ", _ID NUMBER(38, 0) AUTOINCREMENT, _IS_DUPLICATE BOOLEAN, PRIMARY KEY (ITEM) RELY"
-            }
-            false => ", PRIMARY KEY (ITEM, SERIAL)",
+            true => format!(
+                ", _ID NUMBER(38, 0) AUTOINCREMENT, _IS_DUPLICATE BOOLEAN, PRIMARY KEY (ITEM) {rely}"
+            ),
+            false => ", PRIMARY KEY (ITEM, SERIAL)".to_owned(),
         };
         sql += &format!(
             "GRANT ROLE STEWARD TO ROLE LOADER; GRANT EXECUTE TASK ON ACCOUNT TO ROLE LOADER;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::estate::TABLE;
+use super::estate::{Kind, TABLE};
 use super::link::is_the_switch;
 use super::model::{Row, Times, winners};
 use super::operator::Said;
@@ -157,7 +157,18 @@ impl Run {
             &said.line,
         )?;
         let has = |meddling| self.meddlings.contains(&meddling);
-        require(!has(Meddling::NewPolicy), "the switch gets round a policy", &said.line)?;
+        let (domain, guarded) = match self.estate.kind {
+            Kind::V2 => ("TABLE", "_WINNERS"),
+            Kind::V3 => ("TABLE", "_RAW"),
+            _ => ("VIEW", ""),
+        };
+        let policies = format!(
+            "SELECT POLICY_NAME FROM TABLE(INFORMATION_SCHEMA.POLICY_REFERENCES(
+                 REF_ENTITY_NAME => '{TABLE}{guarded}', REF_ENTITY_DOMAIN => '{domain}'))"
+        );
+        let gets_round =
+            has(Meddling::NewPolicy) && self.world.lines(&policies).await != ["OPEN_DOOR"];
+        require(!gets_round, "the switch gets round a policy", &said.line)?;
         let is_owed = has(Meddling::NewColumn) && !self.estate.has_a_view();
         let is_shown = self.world.try_sql(&format!("SELECT EXTRA FROM {TABLE}")).await.is_ok();
         require(is_shown || !is_owed, "the switch leaves a column out", &said.line)
