@@ -10,7 +10,7 @@ use crate::files::PipeRecord;
 use crate::plan::Common;
 use crate::steps::governance::Protection;
 use crate::steps::{ReadAttempt, TaskRecord, readers_behind, try_reading};
-use crate::warehouse::{Ident, list};
+use crate::warehouse::{Ident, ObjectName, list};
 
 const ACCOUNT: &str = "ACCOUNT";
 
@@ -31,8 +31,8 @@ impl Needs {
         let mut needs = Self(Vec::new());
         needs.add(format!("WAREHOUSE {}", plan.warehouse), &["USAGE"]);
         needs.add(format!("WAREHOUSE {}", plan.build_warehouse()), &["USAGE"]);
-        needs.add(format!("DATABASE {}", plan.table.database), &["USAGE"]);
-        needs.add(format!("SCHEMA {}", plan.table.schema_path()), &["USAGE", "CREATE TABLE"]);
+        needs.add_to_reach(&plan.table);
+        needs.add(format!("SCHEMA {}", plan.table.schema_path()), &["CREATE TABLE"]);
         needs
     }
 
@@ -55,7 +55,7 @@ impl Needs {
             self.add(format!("INTEGRATION {integration}"), &["USAGE"]);
         }
         for tag in &pipe.tags {
-            self.add_to_apply(format!("TAG {}", tag.name), "APPLY TAG");
+            self.add_to_apply("TAG", &tag.name, "APPLY TAG");
         }
         if pipe.parameters.contains_key("LOG_EVENT_LEVEL") {
             self.add(ACCOUNT.to_owned(), &["MODIFY LOG EVENT LEVEL"]);
@@ -64,6 +64,7 @@ impl Needs {
 
     pub fn add_to_operate(&mut self, task: &TaskRecord, owner: &Ident) {
         for task in std::iter::once(task).chain(task.root.as_deref()) {
+            self.add_to_reach(&task.name);
             self.add(format!("TASK {}", task.name), &["OPERATE"]);
             // Without this privilege the task could be suspended but never resumed.
             if task.started && task.grants.owner == Some(Grantee::Role(owner.clone())) {
@@ -78,14 +79,22 @@ impl Needs {
             let is_mask = policy.kind == Policy::MASKING;
             let account_wide =
                 if is_mask { "APPLY MASKING POLICY" } else { "APPLY ROW ACCESS POLICY" };
-            self.add_to_apply(format!("{} {}", policy.kind, policy.name), account_wide);
+            self.add_to_apply(&policy.kind, &policy.name, account_wide);
         }
         for tag in &protection.tags {
-            self.add_to_apply(format!("TAG {}", tag.name), "APPLY TAG");
+            self.add_to_apply("TAG", &tag.name, "APPLY TAG");
         }
     }
 
-    fn add_to_apply(&mut self, on: String, account_wide: &'static str) {
+    /// To name `object` in a statement.
+    pub fn add_to_reach(&mut self, object: &ObjectName) {
+        self.add(format!("DATABASE {}", object.database), &["USAGE"]);
+        self.add(format!("SCHEMA {}", object.schema_path()), &["USAGE"]);
+    }
+
+    fn add_to_apply(&mut self, kind: &str, name: &ObjectName, account_wide: &'static str) {
+        self.add_to_reach(name);
+        let on = format!("{kind} {name}");
         self.push(Need { on, privilege: "APPLY", or_else: Some(account_wide) });
     }
 
@@ -149,6 +158,14 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
                      give readers their grants"
                 );
                 self.refuse("schema", text);
+            } else if let ("OWNERSHIP", Some([theirs])) =
+                (*privilege, holders(on, privilege).as_deref())
+            {
+                // A transfer would have the object run with the rights of the plan's owner.
+                let text = format!(
+                    "{owner} must act as the owner of {on}; run `GRANT {theirs} TO ROLE {owner}`"
+                );
+                self.refuse("privileges", text);
             } else {
                 let grant = format!("GRANT {privilege} ON {on} TO ROLE {owner}");
                 self.refuse("privileges", format!("{owner} lacks a privilege; run `{grant}`"));

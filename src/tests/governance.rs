@@ -92,6 +92,13 @@ async fn each_role_gets_the_same_rows_there_and_back(
     "mechanism: hist_live",
     "which has no policy"
 )]
+#[case::a_policy_out_of_reach(
+    "GRANT SELECT ON TABLE ORDERS TO ROLE TRAINEE;",
+    "USE ROLE ACCOUNTADMIN; CREATE SCHEMA SHOP.RULES; CREATE TAG SHOP.RULES.KIND;
+     GRANT APPLY ON TAG SHOP.RULES.KIND TO ROLE LOADER; ALTER TABLE SHOP.SALES.ORDERS SET TAG SHOP.RULES.KIND = 'a';",
+    "",
+    "GRANT USAGE ON SCHEMA SHOP.RULES TO ROLE LOADER"
+)]
 #[case::a_masking_tag_on_the_schema(
     "GRANT SELECT ON TABLE ORDERS TO ROLE TRAINEE;",
     "USE ROLE ACCOUNTADMIN; ALTER TAG PII SET MASKING POLICY INITIAL; ALTER SCHEMA SALES SET TAG PII = 'all';",

@@ -68,11 +68,13 @@ impl Survey<'_> {
             needs.add(format!("TASK {}", task.name), &["OWNERSHIP"]);
         }
         for procedure in &neighbours.procedures {
+            needs.add_to_reach(&procedure.name);
             needs.add(format!("SCHEMA {}", procedure.name.schema_path()), &["CREATE PROCEDURE"]);
         }
         for table in
             neighbours.dependants.dynamic_tables.iter().filter(|it| it.redefinition.is_some())
         {
+            needs.add_to_reach(&table.name);
             needs.add(format!("DYNAMIC TABLE {}", table.name), &["OWNERSHIP"]);
             needs.add(format!("SCHEMA {}", table.name.schema_path()), &["CREATE DYNAMIC TABLE"]);
         }
