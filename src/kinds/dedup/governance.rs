@@ -63,7 +63,7 @@ impl Migration {
             Some(_) => governance.view.clone(),
             None => Protection { policies: Vec::new(), tags: governance.tags(false) },
         };
-        if source == ViewSource::Winners && self.mechanism().shield() == Shield::OnTheView {
+        if source == ViewSource::Winners && self.mechanism().shield() == Shield::View {
             let shield = governance.shield().limited_to(&names_of(shape.public_columns()));
             protection.policies.extend(shield.policies);
             protection.tags.extend(shield.tags);
@@ -73,9 +73,7 @@ impl Migration {
 
     pub fn protection_of_the_dynamic_table(&self) -> Protection {
         match self.mechanism().shield() {
-            Shield::OnTheDynamicTable => {
-                self.governance().shield().limited_to(&self.stored_columns())
-            }
+            Shield::DynamicTable => self.governance().shield().limited_to(&self.stored_columns()),
             _ => Protection::default(),
         }
     }

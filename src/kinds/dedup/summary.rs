@@ -55,7 +55,7 @@ impl Migration {
             (&names.dynamic_table, self.protection_of_the_dynamic_table()),
             (&names.table, self.protection_of_the_view(ViewSource::Winners)),
         ];
-        if self.mechanism().shield() == Shield::OnTheRawTable {
+        if self.mechanism().shield() == Shield::RawTable {
             holders.push((&names.raw, self.governance().shield()));
         }
         let mut carried = Vec::new();

@@ -109,7 +109,7 @@ impl Migration {
                 ReadAttempt::Ran { refusals }
                     if self.plan.readers.is_none()
                         && refusals.iter().any(Option::is_none)
-                        && inherits(cx.client, role, &[owner.clone()]).await? =>
+                        && inherits(cx.client, role, std::slice::from_ref(&owner)).await? =>
                 {
                     finding.detail +=
                         &format!("; {role} inherits the owner, so nothing can be kept from it");
@@ -139,9 +139,9 @@ impl Migration {
     async fn bypassed(&self, client: &Client, mut policies: Vec<Policy>) -> Result<Vec<Policy>> {
         policies.retain(|policy| !self.governance().table.policies.contains(policy));
         let holder = match self.mechanism().shield() {
-            Shield::OnTheDynamicTable => (Kind::DynamicTable, &self.names.dynamic_table),
-            Shield::OnTheView => (Kind::View, &self.names.table),
-            Shield::OnTheRawTable => return Ok(policies),
+            Shield::DynamicTable => (Kind::DynamicTable, &self.names.dynamic_table),
+            Shield::View => (Kind::View, &self.names.table),
+            Shield::RawTable => return Ok(policies),
         };
         if !policies.is_empty() {
             let met = catalog::policies(client, holder.0, holder.1).await?;

@@ -38,7 +38,7 @@ impl Mechanism for HistLive {
     /// On the tables, a mask would spoil the join on the key, and hiding a live row would bring back
     /// the one that it has superseded.
     fn shield(&self) -> Shield {
-        Shield::OnTheView
+        Shield::View
     }
 
     fn stores_winners(&self) -> bool {

@@ -22,9 +22,9 @@ pub const ALL: [&dyn Mechanism; 3] = [V2, V3, HIST_LIVE];
 /// What has the policies that readers meet.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shield {
-    OnTheRawTable,
-    OnTheDynamicTable,
-    OnTheView,
+    RawTable,
+    DynamicTable,
+    View,
 }
 
 /// A way to show exactly the winners of the raw table, as its dynamic table last saw that table.

@@ -23,7 +23,7 @@ impl Mechanism for StoredWinners {
     }
 
     fn shield(&self) -> Shield {
-        Shield::OnTheDynamicTable
+        Shield::DynamicTable
     }
 
     fn has_a_subquery(&self) -> bool {

@@ -21,7 +21,7 @@ impl Mechanism for StoredLosers {
     }
 
     fn shield(&self) -> Shield {
-        Shield::OnTheRawTable
+        Shield::RawTable
     }
 
     fn stores_winners(&self) -> bool {

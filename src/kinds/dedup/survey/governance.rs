@@ -100,9 +100,9 @@ impl Survey<'_> {
     fn judge_unshielded_tables(&mut self, migration: &Migration) {
         let (policies, names) = (&migration.governance().table.policies, &migration.names);
         let is_unshielded = |policy: &Policy| match migration.mechanism().shield() {
-            Shield::OnTheDynamicTable => false,
-            Shield::OnTheRawTable => policy.column.is_none(),
-            Shield::OnTheView => true,
+            Shield::DynamicTable => false,
+            Shield::RawTable => policy.column.is_none(),
+            Shield::View => true,
         };
         if !policies.iter().any(is_unshielded) {
             return;
@@ -212,7 +212,7 @@ fn objection(migration: &Migration, policy: &Policy) -> Option<String> {
             roles.finished_at
         ));
     }
-    if is_of_the_table && shield == Shield::OnTheRawTable && masks_any(&migration.row_identity()) {
+    if is_of_the_table && shield == Shield::RawTable && masks_any(&migration.row_identity()) {
         let text =
             "masks what v3's view finds the losers by, so readers would get duplicates; use v2";
         return Some(text.to_owned());
@@ -234,7 +234,7 @@ fn objection(migration: &Migration, policy: &Policy) -> Option<String> {
     };
     let fits = policy.columns().all(|it| shown.contains(it))
         && !shape.governance.view.policies.iter().any(clashes);
-    (is_of_the_table && shield == Shield::OnTheView && is_shown && !fits).then(|| {
+    (is_of_the_table && shield == Shield::View && is_shown && !fits).then(|| {
         "must go on the view under hist_live, which lacks its columns or has a policy on them; use v2"
             .to_owned()
     })

@@ -131,8 +131,8 @@ impl Survey<'_> {
 
     async fn record_dynamic_tables(&mut self, found: &mut Neighbours, users: &Users) -> Result<()> {
         let named = &self.plan.dependants.dynamic_tables;
-        let sources =
-            users.with_views_over(found.dependants.with_views(&[self.plan.table.clone()]));
+        let sources = users
+            .with_views_over(found.dependants.with_views(std::slice::from_ref(&self.plan.table)));
         let tables = users.dynamic_tables_on(&sources);
         self.refuse_unreadable_dynamic_tables(users);
         self.warn_of_needless_names(
