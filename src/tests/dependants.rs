@@ -243,7 +243,9 @@ async fn an_erasure_by_hand_keeps_the_checks_green(
 /// With a new owner, the dynamic table would store rows that the policies hide from its team.
 #[tokio::test]
 async fn another_teams_dynamic_table_keeps_its_owner() {
-    let world = World::build(&estate().replacing("GRANT ROLE BI TO ROLE LOADER;", "")).await;
+    let world =
+        World::build(&estate().then("USE ROLE ACCOUNTADMIN; REVOKE ROLE BI FROM ROLE LOADER;"))
+            .await;
     let refusals = world.refusals().await;
     assert!(refusals.contains("run `GRANT ROLE BI TO ROLE LOADER`"), "{refusals}");
     assert!(!refusals.contains("GRANT OWNERSHIP"), "{refusals}");
