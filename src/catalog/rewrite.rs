@@ -20,7 +20,7 @@ pub fn retarget(code: &str, home: &ObjectName, from: &ObjectName, to: &Ident) ->
             return Some(format!("{quote}{}{quote}", retarget(inner, home, from, to)));
         }
         let mut path = Ident::parse_path(token.text).ok()?;
-        let place = match before.is_some_and(|it| BEFORE_A_TABLE.iter().any(|word| it.is(word))) {
+        let place = match before.is_some_and(|it| it.is_any(&BEFORE_A_TABLE)) {
             true if is_the_table(token.text) => path.len() - 1,
             // A column with the table's name before it.
             _ => path.len().checked_sub(2).filter(|place| {
@@ -82,9 +82,8 @@ pub fn behind_a_boundary(query: &str, home: &ObjectName, sources: &[ObjectName])
 /// Whether the token after these, at this depth, is a table in a `FROM` clause.
 fn starts_a_table(before: &[Token<'_>], depth: usize) -> bool {
     let level = before.iter().rev().take_while(|token| token.depth >= depth);
-    let mut clauses = level.filter(|token| {
-        token.depth == depth && ["SELECT", "FROM", "BY"].iter().any(|word| token.is(word))
-    });
+    let mut clauses =
+        level.filter(|token| token.depth == depth && token.is_any(&["SELECT", "FROM", "BY"]));
     before.last().is_some_and(|last| {
         last.is("FROM")
             || last.is("JOIN")

@@ -31,6 +31,10 @@ impl Token<'_> {
     pub fn is(&self, word: &str) -> bool {
         self.text.eq_ignore_ascii_case(word)
     }
+
+    pub fn is_any(&self, words: &[&str]) -> bool {
+        words.iter().any(|word| self.is(word))
+    }
 }
 
 /// The tokens of `sql`, without its comments.
@@ -110,8 +114,7 @@ pub fn substitute(sql: &str, replacement: impl Fn(&str) -> Option<String>) -> St
 /// How many policies a table's DDL attaches. It has a clause even for one that it may not name.
 pub fn policy_clauses(ddl: &str) -> usize {
     let kinds = ["MASKING", "ACCESS", "PROJECTION", "AGGREGATION", "JOIN"];
-    let is_clause =
-        |pair: &&[Token]| pair[1].is("POLICY") && kinds.iter().any(|kind| pair[0].is(kind));
+    let is_clause = |pair: &&[Token]| pair[1].is("POLICY") && pair[0].is_any(&kinds);
     tokens(ddl).windows(2).filter(is_clause).count()
 }
 
@@ -124,14 +127,13 @@ pub fn has_governance(ddl: &str) -> bool {
 /// Whether a query does more with a column of this name than select it as it is.
 pub fn computes_with(query: &str, column: &Ident) -> bool {
     let tokens = tokens(query);
-    let is_any = |token: &Token<'_>, words: &[&str]| words.iter().any(|word| token.is(word));
     tokens.iter().enumerate().any(|(index, token)| {
         let level = tokens[..index].iter().rev().take_while(|it| it.depth >= token.depth);
         let mut clauses =
-            level.filter(|it| it.depth == token.depth && is_any(it, &["SELECT", "FROM"]));
+            level.filter(|it| it.depth == token.depth && it.is_any(&["SELECT", "FROM"]));
         let is_selected = clauses.next().is_some_and(|clause| clause.is("SELECT"))
-            && is_any(&tokens[index - 1], &["SELECT", "DISTINCT", ",", "AS"])
-            && tokens.get(index + 1).is_some_and(|next| is_any(next, &[",", "FROM", "AS"]));
+            && tokens[index - 1].is_any(&["SELECT", "DISTINCT", ",", "AS"])
+            && tokens.get(index + 1).is_some_and(|next| next.is_any(&[",", "FROM", "AS"]));
         !is_selected && Ident::parse_path(token.text).is_ok_and(|path| path.last() == Some(column))
     })
 }
@@ -147,7 +149,7 @@ pub fn gist(expression: &str) -> String {
             if tokens.next_if(|size| size.is("(")).is_some() {
                 tokens.find(|end| end.is(")"));
             }
-        } else if !["(", ")", "CAST"].iter().any(|word| token.is(word)) {
+        } else if !token.is_any(&["(", ")", "CAST"]) {
             let is_quoted = token.text.contains(['\'', '"']);
             words.push(if is_quoted { token.text.to_owned() } else { token.text.to_uppercase() });
         }

@@ -39,12 +39,24 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         Ok(())
     }
 
-    /// The shares and the like that hold one of `grants`, themselves or through a database role.
-    pub async fn outsiders(&mut self, grants: &[Grant]) -> Result<Vec<Grantee>> {
+    /// The shares that hold one of `grants`, themselves or through a database role, if they
+    /// `can_follow` the name. Any other holder that is no role is refused, in `refusal`'s words.
+    pub async fn shares_behind(
+        &mut self,
+        grants: &[Grant],
+        can_follow: bool,
+        refusal: impl FnOnce(String) -> String,
+    ) -> Result<Vec<Grantee>> {
         let mut grantees: Vec<_> = grants.iter().map(|grant| grant.grantee.clone()).collect();
         grantees.dedup();
         let found = self.client.with_every_role(catalog::roles_behind(self.client, grantees)).await;
         let found = self.attempt("shares", "looking for shares behind database roles", found)?;
-        Ok(found.into_iter().flatten().filter(|it| it.as_role().is_none()).collect())
+        let outsiders = found.into_iter().flatten().filter(|it| it.as_role().is_none());
+        let (shares, stuck): (Vec<_>, Vec<_>) =
+            outsiders.partition(|it| can_follow && matches!(it, Grantee::Share(_)));
+        if !stuck.is_empty() {
+            self.refuse("shares", refusal(list(stuck)));
+        }
+        Ok(shares)
     }
 }

@@ -8,7 +8,6 @@ use super::rehearsal::{Flags, deduplication, generator, source};
 use super::{Baseline, Dedup, Migration, names_of};
 use crate::error::Result;
 use crate::rehearse::dress::{DressReplica, ReplicaBuilder};
-use crate::steps::governance::Protection;
 use crate::warehouse::{ObjectName, list, literal};
 
 pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<DressReplica> {
@@ -31,8 +30,8 @@ pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<
     builder.pipes(&shape.pipes, &table, &generator).await?;
     real.stand_in_for_v1(&mut builder, &table).await?;
     let name = builder.name();
-    for (holder, Protection { policies, tags }) in shape.governance.by_holder(&table, &name) {
-        builder.governance(holder, policies, tags).await?;
+    for (holder, own) in shape.governance.by_holder(&table, &name) {
+        builder.governance(holder, own).await?;
     }
     real.stand_in_for_neighbours(&mut builder, &table).await?;
 

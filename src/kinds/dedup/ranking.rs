@@ -96,7 +96,7 @@ fn read_term(code: &str, tokens: &[Token<'_>]) -> Option<OrderTerm> {
 pub fn unqualified(code: &str, tokens: &[Token<'_>]) -> String {
     let mut sql = text::source(code, tokens).to_owned();
     for (index, token) in tokens.iter().enumerate().rev() {
-        let is_in_a_path = index > 0 && [":", "."].iter().any(|it| tokens[index - 1].is(it));
+        let is_in_a_path = index > 0 && tokens[index - 1].is_any(&[":", "."]);
         if let (Ok([_, .., column]), false) =
             (Ident::parse_path(token.text).as_deref(), is_in_a_path)
         {
@@ -111,7 +111,10 @@ pub fn unqualified(code: &str, tokens: &[Token<'_>]) -> String {
 pub fn sql_of(job: &Job, users: &Users) -> Vec<String> {
     let is_called = |it: &&StoredProcedure| job.procedures.iter().any(|(name, _)| *name == it.name);
     let called = users.procedures.iter().filter(is_called).map(|it| it.body.clone());
-    let mut level = Vec::from_iter(called.chain([job.task.code.text()]));
+    with_their_strings(called.chain([job.task.code.text()]).collect())
+}
+
+fn with_their_strings(mut level: Vec<String>) -> Vec<String> {
     let mut all = level.clone();
     for _ in 0..NESTING {
         let tokens = level.iter().flat_map(|code| text::tokens(code));
@@ -130,7 +133,7 @@ mod tests {
 
     #[rstest]
     #[case("OVER (partition by t.a, b order by t.v desc)", "A, B: V DESC NULLS FIRST")]
-    #[case("OVER (PARTITION BY A ORDER BY V DESC NULLS LAST)", "A: V DESC NULLS LAST")]
+    #[case("'OVER (PARTITION BY A ORDER BY V DESC NULLS LAST)'", "A: V DESC NULLS LAST")]
     #[case("OVER (PARTITION BY A ORDER BY NVL(S.V, S.W))", "A: NVL(V, W) ASC NULLS LAST")]
     #[case("OVER (PARTITION BY T.DOC:a.b::INT ORDER BY V)", "DOC:a.b::INT: V ASC NULLS LAST")]
     #[case("OVER (PARTITION BY A ORDER BY RANDOM())", "")]
@@ -138,6 +141,7 @@ mod tests {
     #[case("(PARTITION ORDER) PARTITION BY A ORDER BY", "")]
     fn only_a_ranking_that_a_plan_can_hold_is_read(#[case] code: &str, #[case] expected: &str) {
         let describe = |it: Ranking| format!("{}: {}", it.partition, list(it.order));
-        assert_eq!(list(Ranking::all_in(code).into_iter().map(describe)), expected);
+        let texts = with_their_strings(vec![code.to_owned()]);
+        assert_eq!(list(texts.iter().flat_map(|sql| Ranking::all_in(sql)).map(describe)), expected);
     }
 }

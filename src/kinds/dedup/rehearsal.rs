@@ -99,7 +99,7 @@ impl Rehearsable for Rehearsal {
             replicator.gaps.push(Gap::new("`deleted_when`", detail));
         }
         for (holder, own) in shape.governance.by_holder(&flags.source, &plan.table) {
-            replicator.governance(holder, &own.policies, &own.tags).await?;
+            replicator.governance(holder, own).await?;
         }
         copy_neighbours(&mut replicator, &shape, &neighbours).await?;
         // A stand-in does not look like V1, so the plan names each part.

@@ -31,7 +31,7 @@ pub async fn build(mut builder: ReplicaBuilder<'_>, baseline: &Value) -> Result<
     let generator = RowGenerator { columns, key, left_alone: Vec::new(), file: None };
     builder.make_up_rows(&table, &generator).await?;
     builder.pipes(&shape.pipes, &table, &generator).await?;
-    builder.governance((Kind::Table, &table), &metadata.policies, &metadata.tags).await?;
+    builder.governance((Kind::Table, &table), &metadata.protection()).await?;
     builder.cluster_by(&table, metadata.cluster_by.as_deref()).await?;
     for (task, number) in shape.tasks.iter().zip(1..) {
         builder

@@ -43,9 +43,7 @@ use crate::warehouse::{Client, Ident, ObjectName};
 #[async_trait(?Send)]
 impl Plan for IcebergPlan {
     fn footprint(&self) -> Vec<ObjectName> {
-        let Names { table, native, iceberg } = Names::of(self);
-        let own = [Marker::name(&table), table, native, iceberg];
-        own.into_iter().chain(self.dependants.changed().cloned()).collect()
+        Names::of(self).all().into_iter().chain(self.dependants.changed().cloned()).collect()
     }
 
     fn only_copies(&self) -> bool {
@@ -82,6 +80,11 @@ impl Names {
     fn of(plan: &IcebergPlan) -> Self {
         let table = plan.table.clone();
         Self { native: table.with_suffix("_NATIVE"), iceberg: table.with_suffix("_ICEBERG"), table }
+    }
+
+    /// With the marker's.
+    fn all(self) -> [ObjectName; 4] {
+        [Marker::name(&self.table), self.table, self.native, self.iceberg]
     }
 }
 

@@ -55,7 +55,7 @@ impl Rehearsable for Rehearsal {
         let feeds = replicator.pipes(&shape.pipes, table, &generator).await?;
         replicator.cluster_by(table, metadata.cluster_by.as_deref()).await?;
         replicator.idle_writers(&shape.tasks, table).await?;
-        replicator.governance((Kind::Table, table), &metadata.policies, &metadata.tags).await?;
+        replicator.governance((Kind::Table, table), &metadata.protection()).await?;
         replicator.dependants(&dependants).await?;
         replicator.finish(&shape.readers, &shape.future_grants, feeds, Box::new(plan.clone())).await
     }

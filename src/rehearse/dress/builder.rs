@@ -16,6 +16,7 @@ use crate::rehearse::replica::statements::{
 };
 use crate::rehearse::replica::{RowGenerator, Source};
 use crate::rehearse::{Gap, KindPromises, answer};
+use crate::steps::governance::Protection;
 use crate::steps::{Dependants, ReadAttempt, TaskRecord, try_reading};
 use crate::warehouse::{Ident, ObjectName, list};
 
@@ -203,12 +204,10 @@ impl<'a> ReplicaBuilder<'a> {
     pub async fn governance(
         &mut self,
         (kind, name): (Kind, &ObjectName),
-        policies: &[Policy],
-        tags: &[Tag],
+        Protection { policies, tags }: &Protection,
     ) -> Result<()> {
         let (scratch, owner) = (self.scratch, std::slice::from_ref(&self.file.plan.owner));
-        let columns = catalog::columns(scratch.client(), kind, name).await?;
-        let holder = Holder { kind, name, columns: &columns };
+        let holder = Holder::read(scratch.client(), kind, name).await?;
         for (policy, number) in policies.iter().zip(1..) {
             let own =
                 Policy { name: scratch.name(&format!("{kind}_POLICY{number}")), ..policy.clone() };

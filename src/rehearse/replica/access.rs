@@ -134,7 +134,7 @@ impl Replicator<'_> {
     }
 
     /// Asks the real warehouse as `heir`, since `SHOW GRANTS` on each role would take more rights.
-    async fn inherit(&mut self, heir: &Ident) -> Result<BTreeSet<Grantee>> {
+    pub(super) async fn inherit(&mut self, heir: &Ident) -> Result<BTreeSet<Grantee>> {
         let implied = [heir.clone(), Ident::exact("PUBLIC")].map(Grantee::Role);
         let others = self.roles.iter().filter(|role| !implied.contains(role)).collect();
         let ask = catalog::roles_in_session(self.real, others);

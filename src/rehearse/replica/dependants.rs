@@ -1,6 +1,7 @@
 //! Other people's views, dynamic tables and streams.
 
 use super::Replicator;
+use crate::catalog::rewrite::BOUNDARY;
 use crate::catalog::{self, Definition, Scope, text};
 use crate::error::Result;
 use crate::rehearse::Gap;
@@ -21,7 +22,7 @@ impl Replicator<'_> {
             // One that the plan does not name reads across a boundary already.
             let source = match self.file.plan.dependants.dynamic_tables.contains(name) {
                 true => table.to_string(),
-                false => format!("DYNAMIC_TABLE_REFRESH_BOUNDARY({table})"),
+                false => format!("{BOUNDARY}({table})"),
             };
             let options =
                 format!("TARGET_LAG = '1 hour' WAREHOUSE = {warehouse} REFRESH_MODE = FULL");
@@ -29,6 +30,9 @@ impl Replicator<'_> {
         }
         for name in &dependants.unchecked_views {
             self.gaps.push(Gap::new(format!("the view {name}"), "you cannot read it"));
+        }
+        if !self.bystanders.is_empty() {
+            self.grant_inherited_roles().await?;
         }
         Ok(())
     }
@@ -48,7 +52,7 @@ impl Replicator<'_> {
             return Ok(());
         };
         let maker = self.maker(name, &grants).await?;
-        self.grant_inherited_roles().await?;
+        self.inherit(&maker).await?;
         let options = text::options_and_body(&ddl, "TABLE").unwrap_or_default().0;
         if let Some(warehouse) = text::option(options, "WAREHOUSE").and_then(|it| it.parse().ok()) {
             self.warehouse(&warehouse).await?;

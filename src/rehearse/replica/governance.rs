@@ -2,9 +2,10 @@
 
 use super::Replicator;
 use super::stand_ins::Holder;
-use crate::catalog::{self, Kind, Policy, Tag};
+use crate::catalog::Kind;
 use crate::error::Result;
 use crate::rehearse::Gap;
+use crate::steps::governance::Protection;
 use crate::warehouse::{Ident, ObjectName};
 
 impl Replicator<'_> {
@@ -21,11 +22,9 @@ impl Replicator<'_> {
     pub async fn governance(
         &mut self,
         (kind, name): (Kind, &ObjectName),
-        policies: &[Policy],
-        tags: &[Tag],
+        Protection { policies, tags }: &Protection,
     ) -> Result<()> {
-        let columns = catalog::columns(&self.site.admin, kind, name).await?;
-        let (holder, owner) = (Holder { kind, name, columns: &columns }, self.owner());
+        let (holder, owner) = (Holder::read(&self.site.admin, kind, name).await?, self.owner());
         let mut exempt = Vec::from_iter(self.makers.iter().cloned());
         exempt.push(Ident::exact("ACCOUNTADMIN"));
         let mut statements = Vec::new();

@@ -1,16 +1,21 @@
 //! Policies and tags for a replica. A real policy may read anything, so a plain one stands in.
 
-use crate::catalog::{Column, Kind, Policy, Tag};
-use crate::warehouse::{Ident, ObjectName, list, literal};
+use crate::catalog::{self, Column, Kind, Policy, Tag};
+use crate::error::Result;
+use crate::warehouse::{Client, Ident, ObjectName, list, literal};
 
 /// A table or view that is to get policies and tags.
 pub struct Holder<'a> {
-    pub kind: Kind,
-    pub name: &'a ObjectName,
-    pub columns: &'a [Column],
+    kind: Kind,
+    name: &'a ObjectName,
+    columns: Vec<Column>,
 }
 
-impl Holder<'_> {
+impl<'a> Holder<'a> {
+    pub async fn read(client: &Client, kind: Kind, name: &'a ObjectName) -> Result<Self> {
+        Ok(Self { kind, name, columns: catalog::columns(client, kind, name).await? })
+    }
+
     /// The statements that create `policy` and attach it. It hides about half of the rows, or marks
     /// each text and empties any other value, for every role but the `exempt`.
     pub fn policy(&self, policy: &Policy, exempt: &[Ident]) -> [String; 2] {

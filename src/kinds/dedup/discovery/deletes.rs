@@ -79,21 +79,20 @@ impl Statement<'_> {
     fn test_at(&self, start: usize) -> Option<(Expression, usize)> {
         let (before, first) = (&self.tokens[start - 1], self.tokens.get(start)?);
         let belongs = |token: &&Token<'_>| {
-            token.depth > first.depth || token.depth == first.depth && !is_any(token, &CLOSERS)
+            token.depth > first.depth || token.depth == first.depth && !token.is_any(&CLOSERS)
         };
         let length = self.tokens[start..].iter().take_while(belongs).count();
         let tokens = &self.tokens[start..start + length];
-        let test: Expression = is_any(before, &OPENERS)
+        let test: Expression = before
+            .is_any(&OPENERS)
             .then(|| unqualified(self.sql, tokens).parse().ok())
             .flatten()?;
         let find = |name: &Ident| self.columns.iter().find(|column| column.name == *name);
         let used: Vec<_> = test.columns().iter().map(find).collect::<Option<_>>()?;
-        let compares = tokens.iter().any(|it| it.depth == first.depth && is_any(it, &COMPARISONS));
+        let compares = tokens.iter().any(|it| it.depth == first.depth && it.is_any(&COMPARISONS));
         let is_a_test = match compares {
             true => tokens.iter().any(is_a_constant),
-            false => {
-                !is_any(before, &["(", "="]) && used.iter().all(|it| it.data_type == "BOOLEAN")
-            }
+            false => !before.is_any(&["(", "="]) && used.iter().all(|it| it.data_type == "BOOLEAN"),
         };
         let Columns { id, ingested_at, duplicate_flag, finished_at, .. } = self.roles;
         let is_data =
@@ -105,7 +104,7 @@ impl Statement<'_> {
     /// is joined by `OR` to another that is.
     fn hides(&self, start: usize, end: usize, continues: bool) -> bool {
         let words = |tokens: &[Token<'_>]| {
-            let words = tokens.iter().filter(|token| !is_any(token, &["(", ")"]));
+            let words = tokens.iter().filter(|token| !token.is_any(&["(", ")"]));
             Vec::from_iter(words.map(|token| token.text.to_uppercase())).join(" ")
         };
         let (before, after) = (words(&self.tokens[..start]), words(&self.tokens[end..]));
@@ -124,13 +123,9 @@ impl Statement<'_> {
     }
 }
 
-fn is_any(token: &Token<'_>, words: &[&str]) -> bool {
-    words.iter().any(|word| token.is(word))
-}
-
 fn is_a_constant(token: &Token<'_>) -> bool {
     token.text.starts_with(|c: char| c == '\'' || c.is_ascii_digit())
-        || is_any(token, &["TRUE", "FALSE", "NULL"])
+        || token.is_any(&["TRUE", "FALSE", "NULL"])
 }
 
 #[cfg(test)]

@@ -88,7 +88,7 @@ fn plain_view(query: &str, raw: &ObjectName, shown: &[Ident], flag: &Ident) -> O
             "NOT", "IS", "NULL", "TRUE", "FALSE", "OR", "DISTINCT", "FROM", "COALESCE", "NVL",
             "IFNULL", "=", "!=", "<>", "(", ")", ",",
         ];
-        column(token).as_ref() == Some(flag) || words.iter().any(|word| token.is(word))
+        column(token).as_ref() == Some(flag) || token.is_any(&words)
     };
     (picks_columns && reads_raw && filter.iter().all(about_the_flag)).then(|| PlainView {
         filter: (!filter.is_empty()).then(|| text::source(query, filter).to_owned()),

@@ -9,7 +9,7 @@ use crate::kinds::dedup::governance::Governance;
 use crate::kinds::dedup::mechanism::Shield;
 use crate::kinds::dedup::{Migration, names_of};
 use crate::steps::governance::{Protection, exemption};
-use crate::warehouse::{Ident, ObjectName, list};
+use crate::warehouse::{Ident, ObjectName};
 
 /// Through a view, these describe the view's owner and not the reader.
 const OF_THE_INVOKER: [&str; 3] = ["INVOKER_ROLE", "IS_GRANTED_TO_INVOKER_ROLE", "INVOKER_SHARE"];
@@ -181,16 +181,9 @@ impl Survey<'_> {
         can_follow: bool,
     ) -> Result<Vec<Grantee>> {
         let grants = self.grants_on(kind, name).await?;
-        let outsiders = self.outsiders(&grants.others).await?.into_iter();
-        let (shares, stuck): (Vec<_>, Vec<_>) =
-            outsiders.partition(|it| can_follow && matches!(it, Grantee::Share(_)));
-        if !stuck.is_empty() {
-            let stuck = list(stuck);
-            let text =
-                format!("{name} is granted to {stuck}, which would lose it; revoke that first");
-            self.refuse("shares", text);
-        }
-        Ok(shares)
+        let refusal =
+            |stuck| format!("{name} is granted to {stuck}, which would lose it; revoke that first");
+        self.shares_behind(&grants.others, can_follow, refusal).await
     }
 }
 

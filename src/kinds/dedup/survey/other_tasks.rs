@@ -32,8 +32,10 @@ impl Survey<'_> {
         }
         stopped.extend(v1.map(|task| &task.name));
         let mut described = stopped.clone();
-        if let Some(v1) = v1.filter(|task| task.started) {
-            let children = users.successors_of(&v1.name);
+        if let Some(v1) = v1.filter(|task| task.started)
+            && let children = users.successors_of(&v1.name)
+            && !children.is_empty()
+        {
             let fate = format!(
                 "runs after {}, which refreshes the new table from the switch on",
                 v1.name.name
@@ -42,11 +44,9 @@ impl Survey<'_> {
                 .dependants
                 .fates
                 .extend(children.iter().map(|it| format!("the task {it} {fate}")));
-            if !children.is_empty() {
-                found.v1_code = Some(v1.code.clone());
-                found.dependants.running_tasks.push(v1.name.clone());
-            }
-            if v1.code.condition.is_some() && !children.is_empty() {
+            found.v1_code = Some(v1.code.clone());
+            found.dependants.running_tasks.push(v1.name.clone());
+            if v1.code.condition.is_some() {
                 let text = format!(
                     "{} loses any condition on V1's stream, so the tasks after it also run when \
                      nothing has been loaded",

@@ -4,9 +4,9 @@ use std::slice::from_ref;
 
 use super::Survey;
 use crate::catalog::text::Code;
-use crate::catalog::{self, Column, DynamicTable, Grantee, Kind, Users};
-use crate::contract::Plan;
+use crate::catalog::{self, Column, DynamicTable, Kind, Users};
 use crate::error::Result;
+use crate::kinds::iceberg::Names;
 use crate::kinds::iceberg::baseline::Shape;
 use crate::kinds::iceberg::types::Mapping;
 use crate::steps::{Dependants, Downstream, is_refreshing};
@@ -22,9 +22,8 @@ impl Survey<'_> {
             self.warn_of_needless_names("dynamic_tables", &named.dynamic_tables, &[]);
             return Ok(Dependants::default());
         }
-        let mut own = plan.footprint();
-        own.retain(|name| named.changed().all(|other| other != name));
-        let mut found = self.find_views(users, from_ref(&plan.table), &own).await?;
+        let mut found =
+            self.find_views(users, from_ref(&plan.table), &Names::of(plan).all()).await?;
         let sources = found.with_views(from_ref(&plan.table));
         self.refuse_followers(users, &sources);
         let tables = users.dynamic_tables_on(&sources);
@@ -43,24 +42,15 @@ impl Survey<'_> {
             &sources,
             &Vec::from_iter(shape.tasks.iter().map(|it| &it.name)),
         );
-        self.record_shares(shape, &mut found).await?;
+        let refusal = |stuck| {
+            format!(
+                "it is granted to {stuck}, which would keep the native table; revoke that first"
+            )
+        };
+        let shares = self.shares_behind(&shape.metadata.grants.others, true, refusal).await?;
+        found.note_shares(&shares, "is given the copy before that takes the name");
         self.refuse_readers_of_other_types(shape, users, &found).await?;
         Ok(found)
-    }
-
-    async fn record_shares(&mut self, shape: &Shape, found: &mut Dependants) -> Result<()> {
-        let outsiders = self.outsiders(&shape.metadata.grants.others).await?.into_iter();
-        let (shares, stuck): (Vec<_>, Vec<_>) =
-            outsiders.partition(|it| matches!(it, Grantee::Share(_)));
-        found.note_shares(&shares, "is given the copy before that takes the name");
-        if !stuck.is_empty() {
-            let stuck = list(stuck);
-            let text = format!(
-                "it is granted to {stuck}, which would keep the native table; revoke that first"
-            );
-            self.refuse("shares", text);
-        }
-        Ok(())
     }
 
     /// Refuses the streams on the first of `sources`, and the dynamic tables on any of them that the
