@@ -26,6 +26,11 @@ impl Facts {
                 replica.kind.lasting_type(column)
             )
         }));
+        // Behind a view, the policies may be on any of the hidden objects.
+        if !replica.kind.hides_its_objects() {
+            let policies = catalog::policies(client, object.kind, name).await?;
+            facts.0.extend(policies.iter().map(ToString::to_string));
+        }
         facts.0.extend(catalog::tags(client, name).await?.iter().map(ToString::to_string));
         facts.0.extend(object.comment.map(|comment| format!("the comment '{comment}'")));
         let on = format!("{} {name}", object.kind);

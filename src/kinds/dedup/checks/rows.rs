@@ -188,7 +188,10 @@ impl Migration {
         .faults(extra, named!("extra_rows", "rows of the view that are no winner"))
         .faults(missing, named!("missing_winners", "winners that the view lacks"));
         finding.detail.extend(self.names.history.iter().filter(|_| extra > 0).map(|history| {
-            format!("; a row that is erased from the raw table must be deleted from {history} too")
+            format!(
+                "; a row that is erased from the raw table must be deleted from {history} and {} too",
+                self.names.oracle
+            )
         }));
         Ok(finding)
     }
