@@ -89,6 +89,23 @@ impl CopyStatement {
         Some(copy)
     }
 
+    /// Undoes [`Self::redirected`] for a statement that has been edited since: it gets the target of
+    /// `original`, and fills the `omitted` columns as that did. None if it has no list to add them to.
+    pub fn redirected_back(&self, original: &Self, omitted: &[Ident]) -> Option<Self> {
+        let mut copy = Self { target: original.target.clone(), ..self.clone() };
+        for column in omitted.iter().filter(|it| original.fills(it) && !self.fills(it)) {
+            let place = original.columns.iter().position(|it| it == column)?;
+            copy.values
+                .push(original.values.get(place).filter(|_| !self.values.is_empty())?.clone());
+            copy.columns.push(column.clone());
+        }
+        Some(copy)
+    }
+
+    pub fn has_the_files_of(&self, other: &Self) -> bool {
+        (self.location(), self.pattern()) == (other.location(), other.pattern())
+    }
+
     /// Whether the statement itself gives the column its value. A load by name leaves that to each file.
     pub fn fills(&self, column: &Ident) -> bool {
         let is_included =

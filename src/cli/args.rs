@@ -39,7 +39,7 @@ pub enum Command {
     Demo(demo::Args),
     /// Find a schema's V1 tables and draft their plans, changing nothing in the warehouse
     Discover(discover::Args),
-    /// Check a plan's preconditions and show its SQL, changing nothing
+    /// Check a plan's preconditions, compare a migrated table with it, and show its SQL
     Plan(plan::Args),
     /// Run a plan on a local copy of its table, with a crash at every change
     Rehearse(rehearse::Args),

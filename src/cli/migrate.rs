@@ -31,7 +31,8 @@ pub struct ApplyArgs {
     approve: Vec<String>,
     #[arg(long, value_name = "PHASE", value_parser = forward_phase, help = format!("Stop once this phase is finished: {}", routes()))]
     until: Option<Phase>,
-    /// Migrate a table anew that was rolled back, or make a fresh Iceberg companion
+    /// Amend a migrated table to its plan, migrate one anew that was rolled back, or make a fresh
+    /// Iceberg companion
     #[arg(long)]
     again: bool,
     #[command(flatten)]
@@ -84,11 +85,9 @@ pub async fn apply(globals: &Globals, args: ApplyArgs) -> Result<Exit> {
     let files = read_plans(&kinds::all(), &args.plans)?;
     let tables: Vec<_> = files.iter().map(|file| file.plan.table.clone()).collect();
     let run = Run::start(globals).await?;
-    let mut is_confirmed = args.yes || !args.approve.is_empty();
-    if !is_confirmed && args.jobs.count > 1 && files.len() > 1 {
-        run.terminal.confirm_all(&tables)?;
-        is_confirmed = true;
-    }
+    let is_confirmed = args.yes
+        || !args.approve.is_empty()
+        || run.confirm_together(&tables, args.jobs, "This migrates the tables above.")?;
     let approved = each_digest(&run.controller, &files, args.approve).await?;
     let options = ApplyOptions { until: args.until, again: args.again, approved };
     let confirm = run.confirm(is_confirmed);
@@ -145,9 +144,13 @@ pub async fn rollback(globals: &Globals, args: RollbackArgs) -> Result<Exit> {
             if args.newer_ledger_lost {
                 controller.give_up_the_newer_ledger(&tables[0]).await?;
             }
-            controller.rollback(&tables[0], args.reason.as_deref(), &confirm).await
+            let latest = controller.ledger.migration(&tables[0]).await?;
+            controller.rollback(&tables[0], args.reason.as_deref(), &confirm).await?;
+            let line = "  the amendment is rolled back, and the migration before it stands again";
+            let lines = latest.and_then(|it| it.standing.amends).map(|_| line.to_owned());
+            Ok(Ending { lines: Vec::from_iter(lines), ..Ending::default() })
         };
-        roll_back.await.into()
+        roll_back.await.unwrap_or_else(|error| Err(error).into())
     })
     .await
 }

@@ -10,7 +10,7 @@ use super::status::{Status, to_the_second};
 use super::terminal::{Terminal, finding_line, tell};
 use crate::controller::{Controller, Observation};
 use crate::error::{Error, Result};
-use crate::journal::{Phase, StreamLife};
+use crate::journal::{Check, Phase, StreamLife};
 use crate::ledger::Standing;
 use crate::warehouse::ObjectName;
 
@@ -19,19 +19,24 @@ pub struct Args {
     /// Default: all that are in `observe`, and any that is blocked or was left half way
     #[arg(value_name = "TABLE")]
     tables: Vec<String>,
+    /// Sample the retired tables too
+    #[arg(long, conflicts_with = "tables")]
+    all: bool,
     #[command(flatten)]
     jobs: Jobs,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     let run = Run::on(globals, Terminal::showing_findings(false)).await?;
-    let is_open = |it: &Standing| {
-        !matches!(Phase::beyond_the_route(&it.state), Some(Phase::Retired | Phase::RolledBack))
+    let is_open = |it: &Standing| match Phase::beyond_the_route(&it.state) {
+        Some(Phase::Retired) => args.all,
+        phase => phase != Some(Phase::RolledBack),
     };
     let mut tables = Vec::new();
     for table in run.choose(&args.tables, is_open).await? {
         let status = Status::read(globals, &run.controller.ledger, &table).await?;
-        let is_harmless = |it: &Status| it.phase != Some(Phase::Observe) && it.trouble().is_none();
+        let is_harmless =
+            |it: &Status| !it.phase.is_some_and(Phase::is_migrated) && it.trouble().is_none();
         match status.filter(|status| args.tables.is_empty() && is_harmless(status)) {
             Some(Status { state, activity, .. }) => {
                 tell(format!("{table} is in `{state}` ({activity}), and was not sampled"))
@@ -60,8 +65,9 @@ pub async fn observe(
         return Ok(Ending { fields, ..Err(Error::refused(trouble)).into() });
     }
     let observation = controller.observe(table).await?;
-    let Observation { sample, window_is_over, failing, .. } = &observation;
+    let Observation { sample, window_is_over, failing, plan_file } = &observation;
     let standing = controller.ledger.migration(table).await?.map(|migration| migration.standing);
+    let standing = standing.filter(|it| it.state == Phase::Observe.name());
 
     let mut lines: Vec<_> = sample.checks.iter().map(finding_line).collect();
     lines.extend(sample.stream.iter().map(
@@ -84,8 +90,11 @@ pub async fn observe(
         error: (!failing.is_empty()).then(|| Error::ChecksFailed(failing.clone())),
         lines: lines.into_iter().map(|line| format!("  {line}")).collect(),
         fields: serde_json::from_value(json!(observation))?,
-        next: (awaits_sign_off && *window_is_over)
-            .then(|| globals.command(&["sign-off", &table.to_string()])),
+        next: match failing.contains(&Check::SCHEMA) {
+            true => Some(globals.command(&["apply", plan_file, "--again"])),
+            false => (awaits_sign_off && *window_is_over)
+                .then(|| globals.command(&["sign-off", &table.to_string()])),
+        },
         ..Ending::default()
     })
 }

@@ -22,6 +22,9 @@ pub struct Args {
     /// Plan files, or folders of them
     #[arg(value_name = "PLAN", required = true)]
     plans: Vec<PathBuf>,
+    /// Exit 3 if `apply --again` would change anything, and leave the SQL out
+    #[arg(long)]
+    check: bool,
 }
 
 pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
@@ -39,13 +42,20 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
     }
     if globals.json {
         print_json(&previews);
-    } else {
+    } else if !args.check {
         previews.iter().for_each(print_work);
     }
     let command = |verb| {
         let paths = args.plans.iter().map(|path| path.to_str().unwrap_or("PLAN"));
         globals.command(&std::iter::once(verb).chain(paths).collect::<Vec<_>>())
     };
+    let is_up_to_date = previews.iter().all(|preview| preview.is_up_to_date);
+    if args.check {
+        if !is_up_to_date {
+            tell(format!("next: {}", command("plan")));
+        }
+        return Ok(Exit::refused_if(!is_up_to_date));
+    }
     let digest = match &previews[..] {
         [only] => only.work.as_ref().map(|work| work.digest.clone()),
         several => Preview::joint_digest(several),
@@ -57,11 +67,15 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
             tell(format!("to try it first in a scratch schema of this account: {rehearse}"));
         }
     }
-    let apply = command("apply");
+    let mut apply = command("apply");
+    apply.extend(previews.iter().any(Preview::amends).then_some(" --again"));
     tell(match digest {
         _ if !refused.is_empty() => {
             let obstacle = format!("what is refused above for {refused}");
             format!("next: {}", globals.after_mending(&obstacle, &command("plan")))
+        }
+        _ if is_up_to_date && previews.iter().all(|it| it.changes.is_some()) => {
+            "there is nothing to amend".to_owned()
         }
         Some(digest) => {
             format!("next: {apply}\n  or, once it is reviewed: {apply} --approve {digest}")
@@ -75,12 +89,19 @@ fn print_verdict(preview: &Preview) {
     let table = &preview.table;
     print(match (&preview.instead, preview.state) {
         (Some(instead), _) => instead.clone(),
+        (_, Some(phase)) if preview.amends() => {
+            format!("{table} is in `{phase}`, and differs from its plan:")
+        }
+        (_, Some(phase)) if preview.changes.is_some() => {
+            format!("{table} is in `{phase}`, and is as its plan says.")
+        }
         (_, Some(phase)) => {
             format!("{table} is in `{phase}`; this is the plan that it started with.")
         }
         _ if preview.is_refused() => format!("{table} cannot be migrated yet."),
         _ => format!("{table} meets all preconditions."),
     });
+    preview.changes.iter().flatten().for_each(|change| print(format!("  {change}")));
     if let Some(at) = preview.rehearsed_at {
         print(format!("Its dress rehearsal passed on {}.", at.trunc_subsecs(0)));
     }

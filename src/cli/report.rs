@@ -115,10 +115,14 @@ impl<'a> Report<'a> {
             (Some(plan), Some(Phase::Baseline)) if is_turned_away => {
                 globals.command(&["plan", plan])
             }
+            (Some(plan), Some(Phase::Observe | Phase::Retired)) if is_turned_away => {
+                globals.command(&["plan", plan])
+            }
             _ if is_undo_refused => rollback.clone(),
             _ => self.ending.next.clone().unwrap_or_else(|| status.next.clone()),
         };
-        let mut lines = vec![match is_refused(&next) || status.blocked.is_some() {
+        let is_the_cure = self.ending.next.is_some();
+        let mut lines = vec![match is_refused(&next) || status.blocked.is_some() && !is_the_cure {
             true => format!("next: {}", globals.after_mending("the cause", &next)),
             false => format!("next: {next}"),
         }];
@@ -134,7 +138,8 @@ impl<'a> Report<'a> {
         if is_undo_refused {
             lines.push(format!("  or keep it: {}", status.next));
         } else if can_roll_back {
-            lines.push(format!("  or undo it: {rollback}"));
+            let what = if status.amends.is_some() { "the amendment" } else { "it" };
+            lines.push(format!("  or undo {what}: {rollback}"));
         }
         lines
     }

@@ -14,43 +14,52 @@ use crate::warehouse::ObjectName;
 
 #[derive(clap::Args)]
 pub struct SignOffArgs {
-    table: String,
+    #[arg(value_name = "TABLE", required = true)]
+    tables: Vec<String>,
     /// Why, for the journal
     #[arg(long, value_name = "TEXT", value_parser = not_blank)]
     reason: Option<String>,
+    #[command(flatten)]
+    jobs: Jobs,
 }
 
 #[derive(clap::Args)]
 pub struct RetireArgs {
-    table: String,
+    #[arg(value_name = "TABLE", required = true)]
+    tables: Vec<String>,
     /// Do not ask for the table's name
     #[arg(long)]
     yes: bool,
     /// Go on from this copy of the ledger although it is out of date, because the newer one is lost
     #[arg(long)]
     newer_ledger_lost: bool,
+    #[command(flatten)]
+    jobs: Jobs,
 }
 
 pub async fn sign_off(globals: &Globals, args: SignOffArgs) -> Result<Exit> {
     let run = Run::start(globals).await?;
-    let tables = [run.find(&args.table).await?];
-    run.each(&tables, Jobs::ONE, async |controller, _| {
-        controller.sign_off(&tables[0], args.reason.as_deref()).await.into()
+    let tables = run.find_all(&args.tables).await?;
+    run.each(&tables, args.jobs, async |controller, index| {
+        controller.sign_off(&tables[index], args.reason.as_deref()).await.into()
     })
     .await
 }
 
 pub async fn retire(globals: &Globals, args: RetireArgs) -> Result<Exit> {
+    const WHAT: &str = "This drops what the tables above keep for a rollback, for good.";
     let run = Run::start(globals).await?;
-    let (tables, confirm) = ([run.find(&args.table).await?], run.confirm(args.yes));
-    run.each(&tables, Jobs::ONE, async |controller, _| {
+    let tables = run.find_all(&args.tables).await?;
+    let confirm = run.confirm(args.yes || run.confirm_together(&tables, args.jobs, WHAT)?);
+    run.each(&tables, args.jobs, async |controller, index| {
+        let table = &tables[index];
         let retire = async {
             if args.newer_ledger_lost {
-                controller.give_up_the_newer_ledger(&tables[0]).await?;
+                controller.give_up_the_newer_ledger(table).await?;
             }
-            controller.retire(&tables[0], &confirm).await
+            controller.retire(table, &confirm).await
         };
-        with_final_record(controller, &tables[0], retire.await).await
+        with_final_record(controller, table, retire.await).await
     })
     .await
 }

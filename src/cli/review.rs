@@ -5,18 +5,22 @@ use serde_json::json;
 
 use super::exit::Exit;
 use super::globals::{Globals, find_table, not_blank};
-use super::report::waiver_hints;
+use super::report::{Ending, waiver_hints};
+use super::run::{Jobs, Run};
 use super::status::Status;
 use super::terminal::{Terminal, finding_line, print, print_json, tell};
 use crate::controller::Controller;
-use crate::error::Result;
-use crate::journal::{Check, failed};
+use crate::error::{Error, Result};
+use crate::journal::{Check, Finding, failed};
 use crate::kinds;
 use crate::warehouse::ObjectName;
 
 #[derive(clap::Args)]
 pub struct ValidateArgs {
-    table: String,
+    #[arg(value_name = "TABLE", required = true)]
+    tables: Vec<String>,
+    #[command(flatten)]
+    jobs: Jobs,
 }
 
 #[derive(clap::Args)]
@@ -45,10 +49,32 @@ fn any_check() -> impl TypedValueParser<Value = Check> {
 }
 
 pub async fn validate(globals: &Globals, args: ValidateArgs) -> Result<Exit> {
-    let terminal = Terminal::showing_findings(false);
-    let controller = globals.controller(&terminal).await?;
-    let table = find_table(&args.table, &controller.ledger.migrations().await?)?;
-    let findings = controller.validate(&table).await;
+    let run = Run::on(globals, Terminal::showing_findings(false)).await?;
+    let tables = run.find_all(&args.tables).await?;
+    if args.tables.len() == 1 {
+        return validate_one(run, &tables[0]).await;
+    }
+    run.each(&tables, args.jobs, async |controller, index| {
+        controller.validate(&tables[index]).await.map_or_else(|error| Err(error).into(), ending)
+    })
+    .await
+}
+
+fn ending(findings: Vec<Finding>) -> Ending {
+    Ending {
+        error: Some(failed(&findings)).filter(|it| !it.is_empty()).map(Error::ChecksFailed),
+        lines: findings.iter().map(|finding| format!("  {}", finding_line(finding))).collect(),
+        fields: [("checks".to_owned(), json!(findings))].into_iter().collect(),
+        ..Ending::default()
+    }
+}
+
+/// One table's findings stand alone, and with `--json` they are one object.
+async fn validate_one(
+    Run { globals, terminal, controller }: Run<'_>,
+    table: &ObjectName,
+) -> Result<Exit> {
+    let findings = controller.validate(table).await;
     terminal.rest();
     let findings = findings?;
     if globals.json {
@@ -57,7 +83,7 @@ pub async fn validate(globals: &Globals, args: ValidateArgs) -> Result<Exit> {
         findings.iter().for_each(|finding| print(finding_line(finding)));
     }
     let failed = failed(&findings);
-    tell_next(globals, &controller, &table, !failed.is_empty()).await?;
+    tell_next(globals, &controller, table, !failed.is_empty()).await?;
     waiver_hints(globals, &table.to_string(), &failed).iter().for_each(tell);
     Ok(Exit::refused_if(!failed.is_empty()))
 }

@@ -49,8 +49,25 @@ impl<'a> Run<'a> {
         move |table, what| if yes { Ok(()) } else { terminal.confirm(table, what) }
     }
 
+    /// Asks once for tables that will run at once. False if each is to ask for itself.
+    pub fn confirm_together(&self, tables: &[ObjectName], jobs: Jobs, what: &str) -> Result<bool> {
+        match jobs.count > 1 && tables.len() > 1 {
+            true => self.terminal.confirm_all(tables, what).map(|()| true),
+            false => Ok(false),
+        }
+    }
+
     pub async fn find(&self, name: &str) -> Result<ObjectName> {
         find_table(name, &self.controller.ledger.migrations().await?)
+    }
+
+    /// The tables named, each once.
+    pub async fn find_all(&self, names: &[String]) -> Result<Vec<ObjectName>> {
+        let (known, mut tables) = (self.controller.ledger.migrations().await?, Vec::new());
+        for name in names {
+            tables.extend(Some(find_table(name, &known)?).filter(|it| !tables.contains(it)));
+        }
+        Ok(tables)
     }
 
     /// The tables named or, if none is, all those whose standing is `wanted`.
@@ -60,14 +77,10 @@ impl<'a> Run<'a> {
         wanted: impl Fn(&Standing) -> bool,
     ) -> Result<Vec<ObjectName>> {
         let Controller { client, ledger, .. } = &self.controller;
-        let known = ledger.migrations().await?;
         if !names.is_empty() {
-            let mut tables = Vec::new();
-            for name in names {
-                tables.extend(Some(find_table(name, &known)?).filter(|it| !tables.contains(it)));
-            }
-            return Ok(tables);
+            return self.find_all(names).await;
         }
+        let known = ledger.migrations().await?;
         require_same_account(client, ledger).await?;
         // "Nothing to do" would be false comfort if the ledger is lost.
         let claims = if known.is_empty() { claimed_tables(client).await? } else { Vec::new() };

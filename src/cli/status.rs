@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
 use serde::Serialize;
+use uuid::Uuid;
 
 use super::exit::Exit;
 use super::globals::{Globals, find_table};
@@ -46,6 +47,9 @@ pub struct Status {
     signed_off: bool,
     /// Those of the last health sample.
     warnings: Vec<String>,
+    /// The migration that this one amends, and to which `rollback` returns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amends: Option<Uuid>,
     pub next: String,
 }
 
@@ -61,21 +65,23 @@ impl Status {
 
     fn of(globals: &Globals, ledger: &Ledger, migration: Migration) -> Self {
         let Migration { table, standing, since, suspended_at, loads_stopped_since, .. } = migration;
-        let Standing { kind, state, halt, window_ends, signed_off, warnings } = standing;
+        let Standing { kind, state, halt, window_ends, signed_off, warnings, amends } = standing;
         let (kinds, name) = (kinds::all(), table.to_string());
         let own_kind = kinds.named(&kind).ok();
         let phase = own_kind.and_then(|kind| kind.rules.route.phase(&state));
         let (activity, next) = match (phase, &halt) {
-            (Some(Phase::Observe), Some(Halt::Unhealthy(_))) => {
+            (Some(Phase::Observe | Phase::Retired), Some(Halt::Unhealthy(_))) => {
                 ("unhealthy", vec!["observe", &name])
             }
-            (Some(Phase::Observe), Some(_)) => ("blocked", vec!["validate", &name]),
+            (Some(Phase::Observe | Phase::Retired), Some(_)) => {
+                ("blocked", vec!["validate", &name])
+            }
             (Some(Phase::Observe), None) if signed_off => ("signed off", vec!["retire", &name]),
             (Some(Phase::Observe), None) if window_ends.is_some_and(|end| end <= Utc::now()) => {
                 ("window over", vec!["sign-off", &name])
             }
             (Some(Phase::Observe), None) => ("migrated", vec!["observe", &name]),
-            (Some(Phase::Retired), _) => ("finished", vec!["journal", &name]),
+            (Some(Phase::Retired), None) => ("finished", vec!["journal", &name]),
             (Some(Phase::RolledBack), _) => ("undone", vec!["apply", "PLAN", "--again"]),
             (_, None) if ledger.is_locked(&table) => (RUNNING, vec!["status", &name]),
             (_, None | Some(Halt::Interrupted)) => ("interrupted", vec!["resume", &name]),
@@ -112,6 +118,7 @@ impl Status {
             window_ends,
             signed_off,
             warnings,
+            amends,
             next: globals.command(&next),
         }
     }
@@ -178,7 +185,7 @@ fn print_text(statuses: &[Status]) {
         let Status { table, kind, state, activity, since, next, .. } = status;
         vec![
             table.to_string(),
-            kind.clone(),
+            if status.amends.is_some() { format!("{kind}, amended") } else { kind.clone() },
             state.clone(),
             (*activity).to_owned(),
             to_the_second(*since),

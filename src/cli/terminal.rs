@@ -126,10 +126,9 @@ impl Terminal {
     }
 
     /// One question for tables that run side by side.
-    pub fn confirm_all(&self, tables: &[ObjectName]) -> Result<()> {
+    pub fn confirm_all(&self, tables: &[ObjectName], what: &str) -> Result<()> {
         let names: String = tables.iter().map(|table| format!("  {table}\n")).collect();
-        let answer =
-            self.ask(&format!("{names}This migrates the tables above. Type how many they are:"));
+        let answer = self.ask(&format!("{names}{what} Type how many they are:"));
         if answer.trim().parse() == Ok(tables.len()) {
             Ok(())
         } else {

@@ -28,6 +28,15 @@ pub struct MigrationKind {
     /// The longest of the suffixes with which it names objects after the table.
     pub longest_suffix: &'static str,
     pub status_lines: &'static [StatusLine],
+    /// Whether its plans implement [`Plan::propose_an_amendment`].
+    pub has_amendments: bool,
+}
+
+impl MigrationKind {
+    /// One of its plans, from the text that an amendment has stored.
+    pub fn stored_plan(&'static self, text: &str) -> Result<PlanFile, PlanError> {
+        Kinds(vec![self]).parse_plan("the amended plan (as stored in the ledger)", text)
+    }
 }
 
 /// Reads a kind's own keys, once the common ones have been read.

@@ -14,7 +14,7 @@ use crate::engine::Playbook;
 use crate::error::Result;
 use crate::plan::{Common, PlanError};
 use crate::steps::{Claimant, Marker, Stamp};
-use crate::survey::{Assessment, Opening};
+use crate::survey::{Assessment, Opening, Predecessor, Proposal};
 use crate::warehouse::{Client, ObjectName};
 
 /// What one table's migration is to do, with every default filled in that needs no warehouse.
@@ -38,6 +38,17 @@ pub trait Plan: Deref<Target = Common> + Comparable + Debug + Send + Sync {
     /// Checks the preconditions, and takes the baseline that the ledger will store. Changes
     /// nothing.
     async fn assess(&self, client: &Client, opening: &Opening) -> Result<Assessment<Value>>;
+
+    /// Compares the migrated table with this plan, and takes the baseline of an amendment if they
+    /// differ. None for a kind that has no amendments. Changes nothing.
+    async fn propose_an_amendment(
+        &self,
+        _: &Client,
+        _earlier: &PlanFile,
+        _: &Predecessor<'_>,
+    ) -> Result<Option<Proposal>> {
+        Ok(None)
+    }
 
     /// The migration. It must follow from the arguments alone, so that every run builds the same
     /// steps.

@@ -4,24 +4,27 @@ use chrono::SubsecRound;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::amend::Upkeep;
 use super::preview::{Work, planned};
 use super::stored_plan::StoredPlan;
 use super::{Confirm, Controller, rehearsals};
 use crate::contract::{Plan, PlanFile};
-use crate::engine::{Capture, Journal, Progress};
+use crate::engine::{Capture, Journal, Progress, Summary};
 use crate::error::{Error, Gate, Result};
-use crate::journal::{APPROVAL, Basis, Phase, Route, Signal, Started, StepName, named};
-use crate::ledger::{Entry, Event, NewEntry};
+use crate::journal::{
+    APPROVAL, Basis, Inheritance, Phase, Route, Signal, Started, StepName, named,
+};
+use crate::ledger::{Entry, Event};
 use crate::plan::Window;
 use crate::steps::Stamp;
-use crate::survey::{Assessment, Level, Opening};
-use crate::warehouse::list;
+use crate::survey::{Assessment, Level};
+use crate::warehouse::{ObjectName, list};
 
 #[derive(Clone, Default)]
 pub struct ApplyOptions {
     /// The last phase to run.
     pub until: Option<Phase>,
-    /// Whether a table whose last migration has ended may be migrated anew.
+    /// Whether a migrated table may be amended, and one whose last migration has ended migrated anew.
     pub again: bool,
     /// The digests that a reviewer has approved. With none, the operator vouches for the run.
     pub approved: Vec<String>,
@@ -49,11 +52,28 @@ impl Controller {
     pub async fn apply(
         &self,
         file: &PlanFile,
-        options: ApplyOptions,
+        mut options: ApplyOptions,
         confirm: Confirm<'_>,
     ) -> Result<()> {
         let table = &file.plan.table;
         self.with_table_locked(table, "apply", async |journal| {
+            if journal.migration.is_some()
+                && let Some(amended) =
+                    StoredPlan::read(&self.kinds, &journal.replay)?.amendment_replaced_by(file)
+            {
+                self.end_an_unbegun_migration(journal).await?;
+                journal.open(amended, journal.replay.rules).await?;
+                options.again = true;
+            }
+            if let Some(id) = journal.migration.filter(|_| options.again) {
+                match Upkeep::of(&self.kinds, &self.client, file, (id, &journal.replay)).await? {
+                    Upkeep::Amendment(proposal) => {
+                        return self.amend(journal, file, proposal, &options, confirm).await;
+                    }
+                    Upkeep::Released => return self.start(journal, file, &options, confirm).await,
+                    Upkeep::None => {}
+                }
+            }
             let phase = journal.replay.phase();
             let has_ended = journal.migration.is_some()
                 && StoredPlan::read(&self.kinds, &journal.replay)?
@@ -124,7 +144,26 @@ impl Controller {
             self.monitor.report(table, Progress::Warning(&verdict));
             return journal.append(journal.entry(Event::Stopped, verdict)).await;
         }
-        let (baseline, warnings) = self.clear_to_start(plan, &opening).await?;
+        self.monitor.report(table, Progress::Working("check the preconditions"));
+        let survey =
+            self.require_preconditions(table, plan.assess(&self.client, &opening).await?)?;
+        self.begin(journal, file, survey, None, options, confirm).await
+    }
+
+    /// Asks the operator, journals the start and runs. An amendment comes with what it takes over, and
+    /// what it changes.
+    pub(super) async fn begin(
+        &self,
+        journal: &mut Journal<'_>,
+        file: &PlanFile,
+        (baseline, warnings): (Value, Vec<String>),
+        amendment: Option<(Inheritance, Vec<String>)>,
+        options: &ApplyOptions,
+        confirm: Confirm<'_>,
+    ) -> Result<()> {
+        let (plan, table) = (&*file.plan, &file.plan.table);
+        let (amends, changes) = amendment.unzip();
+        let changes = changes.map(|changes| changes.join("; "));
         let work = Work::of(file, &baseline)?;
         let (approval, mut summary) = (options.approval_of(&work)?, work.summary);
         let rehearsal = rehearsals::passed(&self.ledger, &self.client, table, &work.digest).await?;
@@ -136,9 +175,12 @@ impl Controller {
         let migration = plan.playbook(&baseline, Stamp::of(id), self.claimant())?;
         options.require_a_phase_of(&file.kind.rules.route)?;
         self.stop.check()?;
-        let mut question =
-            format!("This migrates {table} ({} rows) to {}.", summary.rows, summary.goal);
-        question.extend(summary.pledge.map(|it| format!(" Going on is your word that {it}.")));
+        let mut question = match &changes {
+            Some(changes) => format!("This amends {table} ({} rows): {changes}.", summary.rows),
+            None => format!("This migrates {table} ({} rows) to {}.", summary.rows, summary.goal),
+        };
+        question
+            .extend(summary.pledge.take().map(|it| format!(" Going on is your word that {it}.")));
         confirm(table, &question)?;
         // Check the window again, since the operator may have taken a long time to answer.
         if plan.window != Window::Any && !plan.window.contains(self.client.now().await?) {
@@ -152,8 +194,7 @@ impl Controller {
                 baseline,
             }),
             warnings,
-            facts: summary
-                .facts
+            facts: std::mem::take(&mut summary.facts)
                 .into_iter()
                 .map(|(name, value)| (name.to_owned(), value))
                 .collect(),
@@ -161,13 +202,16 @@ impl Controller {
             digest: Some(work.digest),
             approval,
             only_copies: Some(plan.only_copies()),
+            approvers: plan.approvers.iter().map(|user| user.as_str().to_owned()).collect(),
+            amends,
         };
         self.end_an_unbegun_migration(journal).await?;
-        journal.open(id, &file.kind.rules).await?;
-        let (goal, reason) = (summary.goal, summary.reason);
-        let summary = format!("started a migration to {goal} for {}: {reason}", plan.operator);
-        let standing = journal.standing(Phase::Baseline, None);
-        journal.append(NewEntry { standing, ..journal.entry_of(&started, summary) }).await?;
+        let (Summary { goal, reason, .. }, operator) = (summary, &plan.operator);
+        let summary = match changes {
+            Some(changes) => format!("started an amendment for {operator}: {changes}"),
+            None => format!("started a migration to {goal} for {operator}: {reason}"),
+        };
+        journal.start(id, &file.kind.rules, &started, summary).await?;
         self.runner(journal, &*migration).run(options.until).await
     }
 
@@ -212,19 +256,17 @@ impl Controller {
     }
 
     /// The baseline and the warnings, if every precondition is met.
-    async fn clear_to_start(
+    pub(super) fn require_preconditions(
         &self,
-        plan: &dyn Plan,
-        opening: &Opening,
+        table: &ObjectName,
+        Assessment { notes, baseline }: Assessment<Value>,
     ) -> Result<(Value, Vec<String>)> {
-        self.monitor.report(&plan.table, Progress::Working("check the preconditions"));
-        let Assessment { notes, baseline } = plan.assess(&self.client, opening).await?;
         let [refusals, warnings] = [Level::Refusal, Level::Warning].map(|level| {
             let of_level = notes.iter().filter(|note| note.level == level);
             of_level.map(ToString::to_string).collect::<Vec<_>>()
         });
         for warning in &warnings {
-            self.monitor.report(&plan.table, Progress::Warning(warning));
+            self.monitor.report(table, Progress::Warning(warning));
         }
         match baseline {
             Some(baseline) if refusals.is_empty() => Ok((baseline, warnings)),

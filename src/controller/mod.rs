@@ -1,5 +1,6 @@
 //! What an operator can ask of one table's migration. The command line and the demo both come here.
 
+mod amend;
 mod apply;
 mod files;
 mod observe;
@@ -14,6 +15,7 @@ mod tests;
 use std::sync::Arc;
 
 use chrono::SubsecRound;
+use serde_json::Value;
 use tracing::instrument;
 
 pub use apply::ApplyOptions;
@@ -28,8 +30,9 @@ use crate::engine::{Journal, Monitor, Playbook, Runner, StopFlag};
 use crate::error::{Error, Gate, Mismatch, Result};
 use crate::journal::Phase;
 use crate::ledger::{Event, Ledger};
+use crate::plan::Common;
 use crate::steps::{Claimant, Marker, Stamp};
-use crate::warehouse::{Client, ObjectName};
+use crate::warehouse::{Client, Ident, ObjectName, list};
 
 pub struct Controller {
     pub kinds: Kinds,
@@ -51,7 +54,10 @@ impl Controller {
             if journal.replay.phase() == Phase::Observe {
                 return self.runner_as_owner(journal, &*migration).await?.take_over().await;
             }
-            self.resume_run(journal, &*migration, None).await
+            match journal.replay.phase() {
+                Phase::RollingBack => self.resume_rollback(journal, &*migration).await,
+                _ => self.resume_run(journal, &*migration, None).await,
+            }
         })
         .await
     }
@@ -93,12 +99,17 @@ impl Controller {
 
     /// The open migration, rebuilt from the plan and baseline in the ledger.
     async fn stored(&self, journal: &Journal<'_>) -> Result<Box<dyn Playbook>> {
-        let Some(id) = journal.migration else {
+        if journal.migration.is_none() {
             Marker::require_none(&self.client, &journal.table).await?;
             return Err(Error::no_migration(self.ledger.path(), &journal.table));
-        };
+        }
+        self.playbook(journal, &journal.replay.basis()?.baseline)
+    }
+
+    fn playbook(&self, journal: &Journal<'_>, baseline: &Value) -> Result<Box<dyn Playbook>> {
         let StoredPlan { file, .. } = StoredPlan::read(&self.kinds, &journal.replay)?;
-        file.plan.playbook(&journal.replay.basis()?.baseline, Stamp::of(id), self.claimant())
+        let stamp = Stamp::of(journal.migration.unwrap_or_default());
+        file.plan.playbook(baseline, stamp, self.claimant())
     }
 
     fn claimant(&self) -> Claimant {
@@ -137,6 +148,15 @@ impl Controller {
         let runner = self.runner(journal, migration);
         runner.require_claim().await?;
         Ok(runner)
+    }
+
+    /// `act` is what only the plan's approvers may do.
+    fn require_an_approver(&self, plan: &Common, act: &'static str) -> Result<()> {
+        let (user, approvers) = (Ident::exact(&self.client.login.user), &plan.approvers);
+        match approvers.is_empty() || approvers.contains(&user) {
+            true => Ok(()),
+            false => Err(Gate::NotAnApprover { user, act, approvers: list(approvers) }.into()),
+        }
     }
 
     async fn assume_owner(&self, migration: &dyn Playbook) -> Result<()> {

@@ -17,6 +17,9 @@ pub struct Observation {
     pub window_is_over: bool,
     /// The sample's failed checks, and those of an earlier validation or gate that still stand.
     pub failing: Vec<Check>,
+    /// Where the plan was read from, for the command that amends the table.
+    #[serde(skip)]
+    pub plan_file: String,
 }
 
 impl Controller {
@@ -24,12 +27,16 @@ impl Controller {
     pub async fn observe(&self, table: &ObjectName) -> Result<Observation> {
         self.with_table_locked(table, "observe", async |journal| {
             let migration = self.stored(journal).await?;
-            let window_ends = observed_until(journal)?;
+            let window_ends = match journal.replay.phase() {
+                Phase::Retired => DateTime::<Utc>::MIN_UTC,
+                _ => observed_until(journal)?,
+            };
             let sample =
                 self.runner_as_owner(journal, &*migration).await?.sample_strictly().await?;
             let failing = journal.replay.faults();
             let window_is_over = self.client.now().await? >= window_ends;
-            Ok(Observation { sample, window_is_over, failing })
+            let plan_file = journal.replay.basis()?.plan_file.clone();
+            Ok(Observation { sample, window_is_over, failing, plan_file })
         })
         .await
     }
@@ -38,6 +45,7 @@ impl Controller {
         self.with_table_locked(table, "sign-off", async |journal| {
             let migration = self.stored(journal).await?;
             let window_ends = observed_until(journal)?;
+            self.require_an_approver(migration.plan(), "sign off")?;
             let mut runner = self.runner_as_owner(journal, &*migration).await?;
             if self.client.now().await? < window_ends {
                 return Err(Gate::StillObserved(table.clone(), window_ends).into());

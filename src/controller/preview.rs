@@ -4,23 +4,31 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
+use super::amend::Upkeep;
 use super::stored_plan::StoredPlan;
 use super::{rehearsals, require_same_account};
 use crate::contract::{Kinds, PlanFile};
 use crate::engine::{Playbook, Replay, Summary};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::journal::{Phase, PlannedStep, Reach, Route};
 use crate::ledger::Ledger;
 use crate::steps::{Claimant, Stamp};
-use crate::survey::{Assessment, Level, Note, Opening};
+use crate::survey::{Assessment, Level, Note, Opening, Proposal};
 use crate::warehouse::{Client, ObjectName, list};
 
 #[derive(Serialize)]
 pub struct Preview {
     pub table: ObjectName,
-    /// Where its migration stands, if it has started. The rest is then from the stored baseline.
+    /// Where its migration stands, if it has started. Unless there are `changes`, the rest is then
+    /// from the stored baseline.
     pub state: Option<Phase>,
+    /// How the migrated table differs from the plan. None if it has not been compared.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Vec<String>>,
+    /// Whether `apply --again` would leave the table as it is.
+    pub is_up_to_date: bool,
     pub preconditions: Vec<Note>,
     /// Why there is no survey: nothing is left to do, or the table must first get its name back.
     pub instead: Option<String>,
@@ -47,6 +55,10 @@ impl Preview {
         self.preconditions.iter().any(|note| note.level == Level::Refusal)
     }
 
+    pub fn amends(&self) -> bool {
+        self.changes.as_ref().is_some_and(|changes| !changes.is_empty())
+    }
+
     /// One digest that approves all of these together, in any order.
     pub fn joint_digest(previews: &[Self]) -> Option<String> {
         let digests = previews.iter().map(|preview| Some(preview.work.as_ref()?.digest.as_str()));
@@ -68,14 +80,45 @@ pub async fn preview(
     let blank = Preview {
         table,
         state: None,
+        changes: None,
+        is_up_to_date: false,
         preconditions: Vec::new(),
         instead: None,
         rehearsed_at: None,
         work: None,
     };
-    if let Some(replay) = started(kinds, client, ledger, file).await? {
-        let work = Some(Work::of(file, &replay.basis()?.baseline)?);
-        return Ok(Preview { state: Some(replay.phase()), work, ..blank });
+    if let Some((id, replay)) = latest(kinds, client, ledger, file).await? {
+        let (stored, state) = (StoredPlan::read(kinds, &replay)?, Some(replay.phase()));
+        let as_started = || Work::of(&stored.file, &replay.basis()?.baseline).map(Some);
+        match Upkeep::of(kinds, client, file, (id, &replay)).await {
+            Ok(Upkeep::Amendment(Proposal { changes, assessment, .. })) => {
+                let Assessment { notes: preconditions, baseline } = assessment;
+                let is_up_to_date = changes.is_empty();
+                let work = match baseline {
+                    _ if is_up_to_date => as_started()?,
+                    baseline => baseline.map(|baseline| Work::of(file, &baseline)).transpose()?,
+                };
+                let changes = Some(changes);
+                return Ok(Preview { state, changes, is_up_to_date, preconditions, work, ..blank });
+            }
+            Ok(Upkeep::None) if !stored.makes_way_for(file, false) => {
+                stored.require_the_same(file)?;
+                let is_up_to_date = replay.phase().is_migrated();
+                return Ok(Preview { state, is_up_to_date, work: as_started()?, ..blank });
+            }
+            Ok(Upkeep::None | Upkeep::Released) => {}
+            // The stored SQL is most needed when others have been at the objects.
+            Err(error @ Error::Unidentified(_)) => {
+                let note = Note { level: Level::Refusal, topic: "table", text: error.to_string() };
+                return Ok(Preview {
+                    state,
+                    preconditions: vec![note],
+                    work: as_started()?,
+                    ..blank
+                });
+            }
+            Err(error) => return Err(error),
+        }
     }
     let opening = file.plan.opening(client).await?;
     let instead = match &opening {
@@ -87,7 +130,7 @@ pub async fn preview(
         )),
     };
     if instead.is_some() {
-        return Ok(Preview { instead, ..blank });
+        return Ok(Preview { instead, is_up_to_date: opening.repairs.is_empty(), ..blank });
     }
     let Assessment { notes, baseline } = file.plan.assess(client, &opening).await?;
     let work = baseline.map(|baseline| Work::of(file, &baseline)).transpose()?;
@@ -99,24 +142,22 @@ pub async fn preview(
     Ok(Preview { preconditions: notes, rehearsed_at, work, ..blank })
 }
 
-/// The migration that this plan has started, unless the table is free for another.
-async fn started(
+/// The table's latest migration, apart from an amendment that this plan would replace.
+async fn latest(
     kinds: &Kinds,
     client: &Client,
     ledger: Option<&Ledger>,
     file: &PlanFile,
-) -> Result<Option<Replay>> {
+) -> Result<Option<(Uuid, Replay)>> {
     let Some(ledger) = ledger else { return Ok(None) };
     require_same_account(client, ledger).await?;
     let Some(latest) = ledger.migration(&file.plan.table).await? else { return Ok(None) };
-    let replay =
-        Replay::read(ledger, latest.id, &kinds.named(&latest.standing.kind)?.rules).await?;
-    let stored = StoredPlan::read(kinds, &replay)?;
-    if stored.makes_way_for(file, false) {
-        return Ok(None);
-    }
-    stored.require_the_same(file)?;
-    Ok(Some(replay))
+    let rules = &kinds.named(&latest.standing.kind)?.rules;
+    let replay = Replay::read(ledger, latest.id, rules).await?;
+    Ok(Some(match StoredPlan::read(kinds, &replay)?.amendment_replaced_by(file) {
+        Some(amended) => (amended, Replay::read(ledger, amended, rules).await?),
+        None => (latest.id, replay),
+    }))
 }
 
 impl Work {

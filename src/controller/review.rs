@@ -21,9 +21,8 @@ impl Controller {
             for warning in migration.warnings(cx).await? {
                 self.monitor.report(table, Progress::Warning(&warning));
             }
-            // Only `observe` gets a new standing. Other phases keep the one from the run that
-            // stopped there.
-            if phase == Phase::Observe {
+            // A migration that is under way keeps the standing from the run that stopped there.
+            if phase.is_migrated() {
                 journal.record_standing("validated").await?;
             }
             Ok(findings)
@@ -45,9 +44,10 @@ impl Controller {
             if !check.can_be_waived() {
                 return Err(Gate::CannotBeWaived(check).into());
             }
-            if matches!(phase, Phase::Retired | Phase::RolledBack) {
+            if phase == Phase::RolledBack {
                 return Err(Gate::NoCheckRuns(table.clone(), phase).into());
             }
+            self.require_an_approver(migration.plan(), "waive a check")?;
             self.runner_as_owner(journal, &*migration).await?;
             let seen: Vec<_> = journal.replay.faults_for_a_waiver_of(check).collect();
             let waiver = Waiver::new(check, &seen, &self.operator, evidence, risk);
@@ -63,9 +63,9 @@ impl Controller {
             };
             let summary = format!("waived {check} ({seen}). Evidence: {evidence}. Risk: {risk}");
             let entry = journal.entry_of(&waiver, summary);
-            match phase {
-                Phase::Observe => journal.append_and_restate(entry).await?,
-                _ => journal.append(entry).await?,
+            match phase.is_migrated() {
+                true => journal.append_and_restate(entry).await?,
+                false => journal.append(entry).await?,
             }
             Ok(waiver)
         })

@@ -1,9 +1,9 @@
 //! Undoing a migration, and going on from an older ledger when the newer one is lost.
 
 use super::{Confirm, Controller};
-use crate::engine::Capture;
+use crate::engine::{Capture, Context, Journal, Playbook, Progress, Revision};
 use crate::error::{Error, Gate, Result};
-use crate::journal::{LOST_LEDGER, Phase, Signal};
+use crate::journal::{LOST_LEDGER, Phase, REVISED_BASELINE, Signal};
 use crate::ledger::NewEntry;
 use crate::warehouse::ObjectName;
 
@@ -17,7 +17,10 @@ impl Controller {
         self.with_table_locked(table, "rollback", async |journal| {
             let migration = self.stored(journal).await?;
             let phase = journal.replay.phase();
-            let question = format!("This rolls {table} back from `{phase}`.");
+            let question = match journal.replay.amends {
+                Some(_) => format!("This rolls the last amendment of {table} back from `{phase}`."),
+                None => format!("This rolls {table} back from `{phase}`."),
+            };
             match phase {
                 Phase::RolledBack => return Ok(()),
                 Phase::Retiring | Phase::Retired => {
@@ -25,19 +28,53 @@ impl Controller {
                 }
                 Phase::RollingBack => {
                     confirm(table, &question)?;
-                    return self.resume_run(journal, &*migration, None).await;
+                    return self.resume_rollback(journal, &*migration).await;
                 }
                 _ => {}
             }
-            let mut runner = self.runner_as_owner(journal, &*migration).await?;
+            self.runner_as_owner(journal, &*migration).await?;
+            let (migration, revision) = self.revise(journal, &*migration).await?;
+            let mut runner = self.runner(journal, &*migration);
             runner.clear_the_way_back().await?;
             self.stop.check()?;
             confirm(table, &question)?;
+            if let Some(revision) = revision {
+                runner.journal.append(revision).await?;
+            }
             let summary = format!("rolling back: {}", reason.unwrap_or("no reason given"));
             runner.signal(Signal::RollBack, summary).await?;
             runner.run(None).await
         })
         .await
+    }
+
+    pub(super) async fn resume_rollback(
+        &self,
+        journal: &mut Journal<'_>,
+        migration: &dyn Playbook,
+    ) -> Result<()> {
+        self.assume_owner(migration).await?;
+        let (migration, revision) = self.revise(journal, migration).await?;
+        if let Some(revision) = revision {
+            journal.append(revision).await?;
+        }
+        self.resume_run(journal, &*migration, None).await
+    }
+
+    /// The migration with those of others' changes that its rollback can keep, and the entry that
+    /// would journal them.
+    async fn revise(
+        &self,
+        journal: &Journal<'_>,
+        migration: &dyn Playbook,
+    ) -> Result<(Box<dyn Playbook>, Option<NewEntry>)> {
+        let cx = Context { client: &self.client, replay: &journal.replay };
+        let Some(Revision { summary, baseline }) = migration.revise_the_baseline(cx).await? else {
+            return Ok((self.stored(journal).await?, None));
+        };
+        self.monitor.report(&journal.table, Progress::Warning(&summary));
+        let capture = Capture::new(&REVISED_BASELINE, summary, &baseline)?;
+        Ok((self.playbook(journal, &baseline)?, Some(journal.entry_of_capture(&capture))))
     }
 
     /// Journals the operator's word that the ledger which the marker names is lost, so that this

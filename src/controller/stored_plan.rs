@@ -1,5 +1,7 @@
 //! The plan that a migration started with, and what that means for a plan that is given now.
 
+use uuid::Uuid;
+
 use crate::contract::{Kinds, PlanFile};
 use crate::engine::Replay;
 use crate::error::{Error, Result};
@@ -30,6 +32,12 @@ impl<'a> StoredPlan<'a> {
         }
     }
 
+    /// The migration that an amendment under `given` would amend, if this one is an amendment that
+    /// stopped before its first change and `given` is to replace it.
+    pub fn amendment_replaced_by(&self, given: &PlanFile) -> Option<Uuid> {
+        self.replay.amends.filter(|_| self.replay.is_unbegun() && self.makes_way_for(given, false))
+    }
+
     /// Fails if `given` differs from this plan. A migration run half under each would match
     /// neither.
     pub fn require_the_same(&self, given: &PlanFile) -> Result<()> {
@@ -40,8 +48,14 @@ impl<'a> StoredPlan<'a> {
             given.origin,
             difference.trim_end()
         );
-        Err(Error::usage(cause).with_hint(
-            "To use the edited one, roll back or retire, and then apply it with --again",
-        ))
+        let is_amendable =
+            self.file.kind.has_amendments && std::ptr::eq(self.file.kind, given.kind);
+        Err(Error::usage(cause).with_hint(match self.replay.phase() {
+            Phase::Observe if is_amendable => "To amend the table to the edited one, pass --again",
+            _ if is_amendable => {
+                "To use the edited one, finish or roll back, and then apply it with --again"
+            }
+            _ => "To use the edited one, roll back or retire, and then apply it with --again",
+        }))
     }
 }

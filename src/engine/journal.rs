@@ -6,7 +6,9 @@ use uuid::Uuid;
 
 use super::{Capture, Replay};
 use crate::error::Result;
-use crate::journal::{Detail, Outcome, OutcomeResult, Phase, Rules, StepName, failure_of};
+use crate::journal::{
+    AMENDED_BY, Detail, Outcome, OutcomeResult, Phase, Rules, Started, StepName, failure_of,
+};
 use crate::ledger::{Actor, Event, Halt, Ledger, NewEntry, Standing};
 use crate::warehouse::{Client, ObjectName, WarehouseError};
 
@@ -55,6 +57,45 @@ impl<'a> Journal<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Turns to a new migration, and journals its start. An amendment is noted in the journal of the
+    /// migration that it amends, too.
+    pub async fn start(
+        &mut self,
+        id: Uuid,
+        rules: &'static Rules,
+        started: &Started,
+        summary: String,
+    ) -> Result<()> {
+        let note = Capture::new(&AMENDED_BY, format!("amended by the migration {id}"), &Some(id))?;
+        let note = self.entry_of_capture(&note);
+        self.open(id, rules).await?;
+        self.replay.amends = started.amends.as_ref().map(|inheritance| inheritance.migration);
+        let standing = self.standing(Phase::Baseline, None);
+        let start = NewEntry { standing, ..self.entry_of(started, summary) };
+        if self.replay.amends.is_none() {
+            return self.append(start).await;
+        }
+        let [_, start] = self.ledger.append_together([note, start]).await?;
+        self.replay.absorb(&start)
+    }
+
+    /// Journals a move. The end of an amendment's rollback puts the migration before it back in the
+    /// catalogue, in the same transaction, so that the table is never taken for unmigrated.
+    pub async fn move_to(&mut self, next: Phase, summary: String) -> Result<()> {
+        let standing = self.standing(next, None);
+        let transition = NewEntry { standing, ..self.entry(Event::Transition, summary) };
+        let Some(amended) = self.replay.amends.filter(|_| next == Phase::RolledBack) else {
+            return self.append(transition).await;
+        };
+        let mut earlier = Self::new(self.ledger, self.client, self.operator, &self.table);
+        earlier.open(amended, self.replay.rules).await?;
+        let note = Capture::new(&AMENDED_BY, "its amendment is rolled back".to_owned(), &None)?;
+        let standing = earlier.standing(earlier.replay.phase(), earlier.replay.halt());
+        let note = NewEntry { standing, ..earlier.entry_of_capture(&note) };
+        let [transition, _] = self.ledger.append_together([transition, note]).await?;
+        self.replay.absorb(&transition)
     }
 
     /// Whether this run's last entry says why it ended.
@@ -137,11 +178,12 @@ impl<'a> Journal<'a> {
             halt,
             window_ends: replay.window_ends(),
             signed_off: replay.is_signed_off,
-            warnings: if phase == Phase::Observe { replay.warnings.clone() } else { Vec::new() },
+            warnings: if phase.is_migrated() { replay.warnings.clone() } else { Vec::new() },
+            amends: replay.amends,
         })
     }
 
-    /// Appends `entry` to an observed migration, with the standing that results from it.
+    /// Appends `entry` to a migration at rest, with the standing that results from it.
     pub async fn append_and_restate(&mut self, entry: NewEntry) -> Result<()> {
         self.replay.absorb_content(&entry, chrono::Utc::now())?;
         let standing = self.standing(self.replay.phase(), self.replay.halt());

@@ -13,14 +13,12 @@ mod step;
 mod verdicts;
 mod way_back;
 
-#[cfg(test)]
-pub use approval::fills_in;
-pub use approval::unapproved;
+pub use approval::{fills_in, unapproved};
 pub use health::Sample;
 pub use journal::Journal;
 pub use monitor::{Monitor, OnlyActivity, Progress, StopFlag};
-pub use playbook::{Playbook, Scan, Summary};
-pub use replay::Replay;
+pub use playbook::{Playbook, Revision, Scan, Summary};
+pub use replay::{Bequest, Replay};
 pub use runner::Runner;
 pub use step::{Capture, Context, Probe, Step, Steps};
 pub use way_back::WayBack;

@@ -46,11 +46,22 @@ pub trait Playbook: Send + Sync {
     /// Looks, while nothing has changed yet, for all that would stop a rollback or be undone by it.
     async fn survey_way_back(&self, cx: Context<'_>) -> Result<WayBack>;
 
+    /// The baseline with those of others' changes that a rollback can keep, if there are any.
+    async fn revise_the_baseline(&self, _: Context<'_>) -> Result<Option<Revision>> {
+        Ok(None)
+    }
+
     /// Whether its pipes are paused for only a few statements, so that Ctrl-C should wait for them.
     fn pauses_briefly(&self) -> bool;
 
     /// The steps that restart whichever pipes can safely run while the migration lies stopped.
     async fn restart_loads(&self, cx: Context<'_>) -> Result<Steps>;
+}
+
+pub struct Revision {
+    /// What has been taken in, for the operator.
+    pub summary: String,
+    pub baseline: Value,
 }
 
 /// What a reviewer is told of a migration, besides its SQL.

@@ -188,10 +188,7 @@ impl Runner<'_, '_> {
         let next = self.journal.replay.lifecycle.after(signal).map(|lifecycle| lifecycle.phase());
         let next = next
             .ok_or_else(|| Error::refused(format!("a migration in {phase} cannot go that way")))?;
-        let standing = self.journal.standing(next, None);
-        self.journal
-            .append(NewEntry { standing, ..self.journal.entry(Event::Transition, summary) })
-            .await
+        self.journal.move_to(next, summary).await
     }
 
     #[instrument(name = "step", skip_all, fields(id = %step.name().id))]

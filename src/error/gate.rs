@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use super::Problem;
 use crate::journal::{Check, Phase};
 use crate::plan::Window;
-use crate::warehouse::ObjectName;
+use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Gate {
@@ -40,6 +40,8 @@ pub enum Gate {
     StillObserved(ObjectName, DateTime<Utc>),
     #[error("{0} is not signed off, and retirement cannot be undone")]
     NotSignedOff(ObjectName),
+    #[error("only the plan's approvers ({approvers}) may {act}, and you are signed in as {user}")]
+    NotAnApprover { user: Ident, act: &'static str, approvers: String },
     #[error("{0} is in `{1}`, and the checks need both the old objects and the new")]
     NothingToCheck(ObjectName, Phase),
     #[error("{0} is in `{1}`, where no check runs")]
@@ -68,6 +70,7 @@ impl Gate {
             Self::BehindTheLostLedger(_) => "roll back",
             Self::StillObserved(..) => "sign off after that",
             Self::NotSignedOff(_) => "run `sign-off` first",
+            Self::NotAnApprover { .. } => "have one of them run this",
             Self::CannotBeWaived(_) => "mend the fault, or roll back",
             // The command line adds what to run next, from where the migration stands.
             Self::Preconditions(_)

@@ -89,6 +89,13 @@ impl PipeRecord {
         Err(Mismatch::new(name, expected.join(" or "), found).into())
     }
 
+    pub async fn has_one_of(&self, client: &Client, known: &[&CopyStatement]) -> Result<bool> {
+        match self.identify(client, known).await {
+            Err(Error::Unidentified(_)) => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
     /// Says how to recreate a missing pipe, with the last of the `known` statements whose table
     /// exists.
     async fn how_to_make_it_again(

@@ -41,6 +41,9 @@ impl Check {
     pub const PIPE: Self = Self::new("pipe");
     pub const READ_COST: Self = Self::new("read_cost");
     pub const DRIFT: Self = Self::new("drift");
+    /// `drift` finds the same columns.
+    pub const SCHEMA: Self = Self { also_waived_with: Some(&Self::DRIFT), ..Self::new("schema") };
+    pub const CHANGED_ROWS: Self = Self::new("changed_rows");
     pub const FILES: Self = Self::new("files");
 
     pub const fn new(id: &'static str) -> Self {

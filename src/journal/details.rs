@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{CaptureKey, Check, Compute, Finding, JournalError, Waiver, named};
+use super::{CaptureKey, Check, Compute, Finding, Inheritance, JournalError, Waiver, named};
 use crate::ledger::{Event, Id, NewEntry, released};
 use crate::warehouse::ObjectName;
 
@@ -21,6 +21,9 @@ pub const APPROVAL: CaptureKey<Option<String>> = named!("approval", "approval");
 pub const WINDOW_ENDS: CaptureKey<DateTime<Utc>> = named!("window_ends", "window_ends");
 /// The operator's word that a newer ledger is lost.
 pub const LOST_LEDGER: CaptureKey<LostLedger> = named!("lost_ledger", "newer ledger lost");
+
+/// The baseline with the changes of others that a rollback is to keep. It replaces the first entry's.
+pub const REVISED_BASELINE: CaptureKey<Value> = named!("revised_baseline", "revised baseline");
 
 /// The reason why an object was not dropped.
 pub fn kept(object: impl Display) -> CaptureKey<String> {
@@ -50,6 +53,11 @@ pub struct Started {
     pub approval: Option<String>,
     /// Read it with [`Self::only_copies`], since released ledgers lack it.
     pub only_copies: Option<bool>,
+    /// The plan's, for the record to hold each waiver and sign-off against.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub amends: Option<Inheritance>,
 }
 
 /// All that is needed to finish or undo a migration.

@@ -57,6 +57,11 @@ impl Phase {
         matches!(self, Self::Observe | Self::Retired | Self::RolledBack)
     }
 
+    /// Whether readers have the new objects, and all work on them is done.
+    pub fn is_migrated(self) -> bool {
+        matches!(self, Self::Observe | Self::Retired)
+    }
+
     /// Whether a rollback can start from it.
     pub fn is_reversible(self) -> bool {
         self.is_on_the_route() || self == Self::Observe

@@ -6,6 +6,7 @@ mod export;
 mod id;
 mod lock;
 pub mod released;
+mod replayed;
 mod row;
 mod scripts;
 #[cfg(test)]
@@ -17,7 +18,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use sqlx::sqlite::{SqliteConnectOptions, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{QueryBuilder, SqlitePool};
+use sqlx::{QueryBuilder, Sqlite, SqliteConnection, SqlitePool};
 use uuid::Uuid;
 
 pub use entry::{
@@ -36,6 +37,10 @@ type Result<T> = std::result::Result<T, LedgerError>;
 
 /// As the first migration sets it.
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"CUTO") as i64;
+
+/// Each entry comes with the hash of the one before it, by which it can be verified.
+const SELECT_ENTRIES: &str = "SELECT *, (SELECT hash FROM journal earlier WHERE earlier.seq = \
+     journal.seq - 1) AS previous FROM journal";
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -57,12 +62,6 @@ pub struct Filter {
     pub until: Option<DateTime<Utc>>,
 }
 
-impl Filter {
-    pub fn of_migration(id: Uuid) -> Self {
-        Self { migration: Some(id), ..Self::default() }
-    }
-}
-
 impl Ledger {
     /// Creates the ledger and its folder if they are missing.
     pub async fn open(path: &Path) -> Result<Self> {
@@ -71,7 +70,8 @@ impl Ledger {
         }
         let ledger = Self::connect(path).await?;
         ledger.identify().await?;
-        ledger.ready().await
+        let ledger = ledger.ready().await?;
+        ledger.create_indexes().await.map(|()| ledger)
     }
 
     /// Opens a ledger without creating one. None if the file is missing or empty.
@@ -149,28 +149,28 @@ impl Ledger {
     }
 
     /// Durable once it returns.
-    pub async fn append(&self, mut entry: NewEntry) -> Result<Entry> {
-        entry.mask_its_words();
+    pub async fn append(&self, entry: NewEntry) -> Result<Entry> {
+        let [entry] = self.append_together([entry]).await?;
+        Ok(entry)
+    }
+
+    /// Appends all of the entries or none.
+    pub async fn append_together<const N: usize>(
+        &self,
+        entries: [NewEntry; N],
+    ) -> Result<[Entry; N]> {
         let appended = async {
             // Taking the write lock first keeps two writers from chaining to the same head.
             let mut transaction = self.pool.begin_with("BEGIN IMMEDIATE").await?;
-            let head = sqlx::query_as("SELECT seq, hash FROM journal ORDER BY seq DESC LIMIT 1");
-            let (seq, previous): (i64, String) =
-                head.fetch_optional(&mut *transaction).await?.unwrap_or_default();
-            let row = StoredRow::new(seq + 1, Utc::now(), &entry, &previous);
-            row.insert(&mut transaction).await?;
-            if entry.standing.is_some() {
-                let point = sqlx::query("INSERT OR REPLACE INTO catalogue VALUES (?, ?)");
-                point
-                    .bind(entry.table.to_string())
-                    .bind(seq + 1)
-                    .execute(&mut *transaction)
-                    .await?;
+            let mut rows = Vec::new();
+            for entry in entries {
+                rows.push(insert(&mut transaction, entry).await?);
             }
-            transaction.commit().await.map(|()| row)
+            transaction.commit().await.map(|()| rows)
         };
-        let row = self.with_path(appended.await)?;
-        row.decode().ok_or_else(|| self.tampered(row.seq))
+        let rows = self.with_path(appended.await)?;
+        let entries = Vec::from_iter(rows.iter().filter_map(StoredRow::decode));
+        entries.try_into().map_err(|_| self.tampered(rows[0].seq))
     }
 
     pub async fn is_empty(&self) -> Result<bool> {
@@ -252,10 +252,7 @@ impl Ledger {
     }
 
     async fn entries_in(&self, phase: Option<&str>, filter: &Filter) -> Result<Vec<Entry>> {
-        let mut query = QueryBuilder::new(
-            "SELECT *, (SELECT hash FROM journal earlier WHERE earlier.seq = \
-             journal.seq - 1) AS previous FROM journal WHERE TRUE",
-        );
+        let mut query = QueryBuilder::new(format!("{SELECT_ENTRIES} WHERE TRUE"));
         let conditions = [
             (" AND table_name = ", filter.table.as_ref().map(ToString::to_string)),
             (" AND migration = ", filter.migration.map(|id| id.to_string())),
@@ -266,13 +263,21 @@ impl Ledger {
         for (condition, value) in conditions.into_iter().filter(|(_, value)| value.is_some()) {
             query.push(condition).push_bind(value);
         }
+        self.fetch_entries(query, filter.migration.is_some()).await
+    }
+
+    /// With `verifies`, it fails on an entry that has been edited.
+    async fn fetch_entries(
+        &self,
+        mut query: QueryBuilder<'_, Sqlite>,
+        verifies: bool,
+    ) -> Result<Vec<Entry>> {
         let rows =
             self.with_path(query.push(" ORDER BY seq").build().fetch_all(&self.pool).await)?;
         let decode = |row| {
             let stored = StoredRow::read(row);
             let previous: Option<&str> = sqlx::Row::try_get(row, "previous").unwrap_or_default();
-            let trusted =
-                filter.migration.is_none() || stored.follows(previous.unwrap_or_default());
+            let trusted = !verifies || stored.follows(previous.unwrap_or_default());
             stored.decode().filter(|_| trusted).ok_or_else(|| self.tampered(stored.seq))
         };
         rows.iter().map(decode).collect()
@@ -295,4 +300,19 @@ impl Ledger {
     fn tampered(&self, seq: i64) -> LedgerError {
         LedgerError::Tampered { path: self.path.clone(), seq }
     }
+}
+
+/// Chains `entry` to the head of the journal.
+async fn insert(connection: &mut SqliteConnection, mut entry: NewEntry) -> sqlx::Result<StoredRow> {
+    entry.mask_its_words();
+    let head = sqlx::query_as("SELECT seq, hash FROM journal ORDER BY seq DESC LIMIT 1");
+    let (seq, previous): (i64, String) =
+        head.fetch_optional(&mut *connection).await?.unwrap_or_default();
+    let row = StoredRow::new(seq + 1, Utc::now(), &entry, &previous);
+    row.insert(connection).await?;
+    if entry.standing.is_some() {
+        let point = sqlx::query("INSERT OR REPLACE INTO catalogue VALUES (?, ?)");
+        point.bind(entry.table.to_string()).bind(row.seq).execute(connection).await?;
+    }
+    Ok(row)
 }

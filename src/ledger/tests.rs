@@ -20,6 +20,7 @@ fn entry(state: &str) -> NewEntry {
         detail: json!({ "rows": 1 }),
         standing: Some(Standing {
             warnings: Vec::new(),
+            amends: None,
             window_ends: None,
             signed_off: false,
             kind: text(),

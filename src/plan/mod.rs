@@ -10,6 +10,7 @@ mod scalar;
 mod time;
 mod yaml;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 pub use dependants::NamedDependants;
@@ -35,6 +36,7 @@ pub const COMMON_KEYS: &[&str] = &[
     "window",
     "observe",
     "readers",
+    "approvers",
     "build_warehouse",
     "files",
     "dependants",
@@ -52,6 +54,8 @@ pub struct Common {
     pub observe: Duration,
     /// The roles to test. `None` is every role that holds `SELECT`.
     pub readers: Option<Vec<Ident>>,
+    /// The Snowflake users who may waive and sign off. Anyone may if there are none.
+    pub approvers: BTreeSet<Ident>,
     build_warehouse: Option<Ident>,
     pub read_cost: ReadCost,
     /// A regular expression for the paths that the pipes are told of, where that is not all of them.
@@ -75,6 +79,11 @@ impl Common {
             window: Window::read(&plan.required("window", "any")?)?,
             observe: time::duration(&plan.required("observe", "7 days")?)?,
             readers: plan.optional("readers", |readers| read_readers(readers, &owner))?,
+            approvers: plan
+                .optional("approvers", |users| users.non_empty_list(|user| user.ident()))?
+                .into_iter()
+                .flatten()
+                .collect(),
             build_warehouse: plan.optional("build_warehouse", |name| name.ident())?,
             read_cost: plan.optional("read_cost", ReadCost::read)?.unwrap_or_default(),
             files: plan.optional("files", |field| field.regex(".*[.]csv"))?,

@@ -59,6 +59,9 @@ impl<'a> Chapter<'a> {
             facts.push(fact("Purpose", [plain(capitalised(&start.record.summary))]));
             facts.push(fact("Started by", [plain(operator), quiet(format!("on {at}"))]));
         }
+        let amends = story.start().amends.map(|inheritance| inheritance.migration);
+        facts.extend(amends.map(|id| fact("Amends", [code(id)])));
+        facts.extend(story.amended_by().map(|id| fact("Amended by", [code(id)])));
         facts.extend([
             fact("Changes", statements::summary(story)),
             fact("Checks", checks::summary(story)),
@@ -66,6 +69,7 @@ impl<'a> Chapter<'a> {
             fact("Health", observation::health_summary(story)),
             fact("Signed off by", observation::sign_off_summary(story)),
         ]);
+        facts.extend(observation::approvers(story));
         facts
     }
 

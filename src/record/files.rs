@@ -18,7 +18,8 @@ const LONGEST_TABLE_NAME: usize = 120;
 pub async fn write_final(ledger: &Ledger, migration: &Migration) -> Result<Vec<PathBuf>> {
     let scope = Filter {
         table: Some(migration.table.clone()),
-        migration: Some(migration.id),
+        // An amendment's retirement ends the migrations before it too.
+        migration: migration.standing.amends.is_none().then_some(migration.id),
         ..Filter::default()
     };
     let mut record = Record::read(ledger, scope, None).await?;

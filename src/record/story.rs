@@ -1,11 +1,13 @@
 //! One migration's entries, as they stood at the end of the period.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use chrono::{DateTime, Utc};
 use uuid::Uuid;
 
-use crate::journal::{Detail, Finding, Health, Outcome, Phase, Started, Status};
+use crate::journal::{
+    AMENDED_BY, Captured, Detail, Finding, Health, Outcome, Phase, Started, Status,
+};
 use crate::ledger::{Entry, Event, Filter, Halt, Standing};
 use crate::warehouse::ObjectName;
 
@@ -86,6 +88,28 @@ impl<'a> Story<'a> {
         self.latest(Event::Started)
             .and_then(|entry| Started::of(&entry.record).ok())
             .unwrap_or_default()
+    }
+
+    /// Its waivers and sign-offs.
+    pub fn approvals(&self) -> impl Iterator<Item = &'a Entry> {
+        self.events(Event::Waiver).chain(self.events(Event::SignOff))
+    }
+
+    /// The users who have waived or signed off, though the plan names approvers and they are none.
+    pub fn unlisted_approvers(&self) -> BTreeSet<&'a String> {
+        let approvers = self.start().approvers;
+        let users = self.approvals().map(|entry| &entry.record.actor.user);
+        users.filter(|user| !approvers.is_empty() && !approvers.contains(user)).collect()
+    }
+
+    /// The amendment that has taken its place, if one has.
+    pub fn amended_by(&self) -> Option<Uuid> {
+        let latest = self.events(Event::Captured).rev().find_map(|entry| {
+            let captured = Captured::of(&entry.record).ok()?;
+            let (id, value) = captured.id_and_value().ok()?;
+            (id == AMENDED_BY.id).then(|| value.as_str()?.parse().ok())
+        });
+        latest.flatten()
     }
 
     pub fn standing(&self) -> Option<&'a Standing> {

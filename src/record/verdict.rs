@@ -26,6 +26,11 @@ pub fn of(story: &Story, is_verified: bool) -> Banner {
 fn outcome(story: &Story) -> (Tone, String, &'static str) {
     let is_signed = story.latest(Event::SignOff).is_some();
     let (tone, headline, meaning) = match story.phase() {
+        Some(Phase::Observe | Phase::Retired) if story.amended_by().is_some() => (
+            Tone::Good,
+            "Migrated, then replaced by an amendment",
+            "A later migration has taken this one's place, with all that it kept for a rollback.",
+        ),
         Some(Phase::Observe | Phase::Retired) if story.start().only_copies() => (
             Tone::Good,
             if is_signed { "Copied and signed off" } else { "Copied" },
@@ -55,7 +60,8 @@ fn outcome(story: &Story) -> (Tone, String, &'static str) {
             return (Tone::Caution, format!("Unfinished, in phase {}", story.state()), meaning);
         }
     };
-    (tone, headline.to_owned(), meaning)
+    let verb = if story.start().amends.is_some() { "Amended" } else { "Migrated" };
+    (tone, headline.replace("Migrated", verb), meaning)
 }
 
 /// Each has a tone, a label for the headline, and a sentence.
@@ -65,18 +71,26 @@ fn reservations(story: &Story) -> Vec<(Tone, String, String)> {
     {
         found.push((Tone::Bad, "blocked".to_owned(), format!("It is blocked: {cause}")));
     }
+    let strangers = story.unlisted_approvers();
+    if !strangers.is_empty() {
+        let explanation = format!("Not among the plan's approvers: {}.", list(strangers));
+        found.push((Tone::Bad, "not approved".to_owned(), explanation));
+    }
     // Checks and samples are of the new objects, which a rollback has taken away.
     if story.phase() == Some(Phase::RolledBack) {
         return found;
     }
     for (status, tone) in [(Status::Failed, Tone::Bad), (Status::Waived, Tone::Caution)] {
-        let checks = story.checks_that(status);
+        // An amendment mends a failure or takes it over, and then answers for it.
+        let is_handed_on = status == Status::Failed && story.amended_by().is_some();
+        let checks = if is_handed_on { Vec::new() } else { story.checks_that(status) };
         if !checks.is_empty() {
             let label = format!("{} {status}", count(checks.len(), "check"));
             found.push((tone, label, format!("Checks {status}: {}.", list(checks))));
         }
     }
-    if let Some(sample) = story.latest(Event::Health).filter(|sample| !is_healthy(sample)) {
+    let last_sample = story.latest(Event::Health).filter(|_| story.amended_by().is_none());
+    if let Some(sample) = last_sample.filter(|sample| !is_healthy(sample)) {
         let explanation = format!("The last health sample, of {}, was unhealthy.", time(sample.at));
         found.push((Tone::Bad, "unhealthy".to_owned(), explanation));
     }

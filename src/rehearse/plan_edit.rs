@@ -11,12 +11,13 @@ pub struct PlanEdit {
 }
 
 impl PlanEdit {
-    /// The plan with no window to wait for, before or after.
+    /// The plan with no window to wait for, before or after, and no approver.
     pub fn for_a_replica(file: &PlanFile) -> Result<Self> {
         let keys = serde_yaml::from_str(&file.text).map_err(unwritable)?;
         let mut edit = Self { file: file.clone(), keys };
         edit.set("window", "any");
         edit.set("observe", "0 seconds");
+        edit.remove("approvers");
         Ok(edit)
     }
 

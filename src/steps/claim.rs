@@ -129,11 +129,19 @@ pub struct Claim {
     pub stopped: Vec<ObjectName>,
     /// The phase whose last step drops the marker, if all goes well.
     pub released_in: Phase,
+    /// The comment that an amendment found on the marker of the migration before it.
+    pub inherited: Option<String>,
 }
 
 impl Claim {
     pub fn new(marker: Owned, claimant: Claimant) -> Self {
-        Self { marker, claimant, stopped: Vec::new(), released_in: Phase::Retiring }
+        Self {
+            marker,
+            claimant,
+            stopped: Vec::new(),
+            released_in: Phase::Retiring,
+            inherited: None,
+        }
     }
 
     /// The marker's `CREATE`. It has no `IF NOT EXISTS`, so only one of two rival runs succeeds.
@@ -144,6 +152,11 @@ impl Claim {
         };
         let (name, comment) = (&self.marker.name, literal(self.comment("")));
         format!("CREATE TABLE {name} (UNUSED BOOLEAN{note}) COMMENT = {comment}")
+    }
+
+    fn update(&self, progress: &str) -> String {
+        let comment = literal(self.comment(progress));
+        format!("ALTER TABLE {} SET COMMENT = {comment}", self.marker.name)
     }
 
     fn comment(&self, progress: &str) -> String {
@@ -158,7 +171,7 @@ impl Claim {
         let is_released =
             replay.reached().has_begun(self.released_in) && replay.window_ends().is_some();
         match replay.phase() {
-            Phase::Baseline => Ok(Probe::Change(vec![self.create()])),
+            Phase::Baseline if self.inherited.is_none() => Ok(Probe::Change(vec![self.create()])),
             phase if !phase.is_reversible() || is_released => Ok(Probe::Done),
             _ => {
                 let found = format!(
@@ -211,7 +224,7 @@ impl Step for Claim {
     }
 
     fn preview(&self) -> Vec<String> {
-        vec![self.create()]
+        vec![if self.inherited.is_some() { self.update("") } else { self.create() }]
     }
 
     fn needs_approval(&self) -> bool {
@@ -227,6 +240,12 @@ impl Step for Claim {
         if comment == ABANDONED && cx.replay.phase() == Phase::Baseline {
             let replace = self.create().replacen("CREATE", "CREATE OR REPLACE", 1);
             return Ok(Probe::Change(vec![replace]));
+        }
+        match cx.replay.phase() {
+            _ if self.inherited.as_ref() != Some(&comment) => {}
+            Phase::Baseline => return Ok(Probe::Change(vec![self.update("")])),
+            Phase::RollingBack => return Ok(Probe::Done),
+            _ => {}
         }
         if !comment.contains(stamp.as_str()) {
             return Err(match Stamp::at_start_of(&comment).is_some() {
@@ -247,8 +266,7 @@ impl Step for Claim {
         } else if said.ends_with(&progress) {
             return Ok(Probe::Done);
         }
-        let comment = literal(self.comment(&progress));
-        Ok(Probe::Change(vec![format!("ALTER TABLE {} SET COMMENT = {comment}", self.marker.name)]))
+        Ok(Probe::Change(vec![self.update(&progress)]))
     }
 }
 

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use crate::engine::{Context, Probe, Step, Steps};
 use crate::error::Result;
 use crate::journal::StepName;
+use crate::ledger::Id;
 
 #[async_trait]
 pub trait Condition: Send + Sync + 'static {
@@ -74,5 +75,15 @@ pub struct AfterAStop;
 impl Condition for AfterAStop {
     async fn holds(&self, cx: Context<'_>) -> Result<bool> {
         Ok(!cx.replay.has_just_begun_its_phase())
+    }
+}
+
+/// Holds once the step with this id has sent a change in the present phase.
+pub struct HasSent(pub Id);
+
+#[async_trait]
+impl Condition for HasSent {
+    async fn holds(&self, cx: Context<'_>) -> Result<bool> {
+        Ok(cx.replay.has_sent_in_this_phase(&self.0))
     }
 }

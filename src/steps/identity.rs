@@ -2,6 +2,7 @@
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::catalog::{self, Kind, Object, Scope};
@@ -12,7 +13,7 @@ use crate::warehouse::{Client, ObjectName, list};
 
 /// The words that mark an object as one migration's: in a table's comment, or in a view's SQL,
 /// since a view's comment belongs to its readers.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stamp(String);
 
 impl Stamp {
@@ -32,6 +33,11 @@ impl Stamp {
     pub fn at_start_of(text: &str) -> Option<Self> {
         let id = text.strip_prefix(Self::PREFIX)?.get(..uuid::fmt::Hyphenated::LENGTH)?;
         id.parse().ok().map(Self::of)
+    }
+
+    /// The first stamp in `text`, such as a view's SQL.
+    pub fn within(text: &str) -> Option<Self> {
+        text.match_indices(Self::PREFIX).find_map(|(start, _)| Self::at_start_of(&text[start..]))
     }
 
     pub fn as_str(&self) -> &str {
@@ -79,7 +85,7 @@ impl Original {
 }
 
 /// An object that this migration creates.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Owned {
     pub name: ObjectName,
     pub kind: Kind,

@@ -1,6 +1,7 @@
 //! What any kind of migration does to names, grants, columns, tasks and governance.
 
 mod access;
+mod amendment;
 mod claim;
 mod columns;
 mod comments;
@@ -21,11 +22,12 @@ mod tasks;
 mod view;
 
 pub use access::{ReadAttempt, ReadTrials, check_readers, how_tested, readers_behind, try_reading};
+pub use amendment::{Amends, Descent, of_generation};
 pub use claim::{Claim, Claimant, Marker, Orphan, Reclaim, claimed_tables};
 pub use columns::{RenameColumns, RestoreNotNull, SetKeys, SetProperty, rename_column};
 pub use comments::Comments;
 pub use compute::{MeasureTask, measure_compute};
-pub use conditional::{AfterAStop, Condition, only_while};
+pub use conditional::{AfterAStop, Condition, HasSent, only_while};
 pub use dependants::{
     Definition, Dependants, Downstream, Redefinition, broken_views, is_refreshing,
 };

@@ -11,12 +11,22 @@ use sha2::{Digest, Sha256};
 use crate::catalog::{self, Kind, Scope};
 use crate::engine::{Context, Probe, Step};
 use crate::error::Result;
-use crate::journal::{CaptureKey, Check, Finding, StepName, WINDOW_ENDS, named};
+use crate::journal::{CaptureKey, Check, Finding, Phase, StepName, WINDOW_ENDS, named};
 use crate::secrets::masked;
 use crate::warehouse::{Client, ObjectName};
 
-/// Starts the observation window, of this length, by the server's clock.
-pub struct OpenWindow(pub Duration);
+/// Starts the observation window, by the server's clock.
+pub struct OpenWindow {
+    pub length: Duration,
+    /// The earliest that it may end.
+    pub not_before: Option<DateTime<Utc>>,
+}
+
+impl OpenWindow {
+    pub fn of(length: Duration) -> Self {
+        Self { length, not_before: None }
+    }
+}
 
 #[async_trait]
 impl Step for OpenWindow {
@@ -29,8 +39,8 @@ impl Step for OpenWindow {
             return Ok(Probe::Done);
         }
         let now = cx.client.now().await?.trunc_subsecs(0);
-        let ends = TimeDelta::from_std(self.0).ok().and_then(|it| now.checked_add_signed(it));
-        let ends = ends.unwrap_or(DateTime::<Utc>::MAX_UTC);
+        let ends = TimeDelta::from_std(self.length).ok().and_then(|it| now.checked_add_signed(it));
+        let ends = ends.unwrap_or(DateTime::<Utc>::MAX_UTC).max(self.not_before.unwrap_or(now));
         Probe::capture(cx.replay, &WINDOW_ENDS, format!("observation lasts until {ends}"), &ends)
     }
 }
@@ -38,6 +48,8 @@ impl Step for OpenWindow {
 /// Lines of fact that later runs compare as text. Rewording one would show as drift in every
 /// migration under observation.
 const DEFINITIONS: CaptureKey<BTreeSet<String>> = named!("definitions", "definitions");
+const HAS_SQL: &str = "has SQL with the hash";
+const REFRESHES: &str = "refreshes within";
 
 /// Records the definitions and grants of these objects, once. The `drift` check compares with that
 /// record to see whether they have changed.
@@ -77,10 +89,16 @@ impl WatchedDefinitions {
                 named!("nothing_recorded", "no definitions were recorded"),
             ));
         };
-        let then = BTreeSet::from_iter(then.iter().map(|fact| masked(fact)));
-        let now = self.read(cx.client).await?;
+        let mut then = BTreeSet::from_iter(then.iter().map(|fact| masked(fact)));
+        let (mut now, mut watched) = (self.read(cx.client).await?, "definitions and grants");
+        // Grants and comments are their owners' business once there is no way back to keep open.
+        if cx.replay.phase() == Phase::Retired {
+            let is_of_code = |fact: &String| fact.contains(HAS_SQL) || fact.contains(REFRESHES);
+            [&mut then, &mut now].into_iter().for_each(|facts| facts.retain(is_of_code));
+            watched = "SQL and schedules";
+        }
         let objects = self.relations.len() + self.pipes.len();
-        let examined = format!("the definitions and grants of {objects} objects, since validation");
+        let examined = format!("the {watched} of {objects} objects, since validation");
         let finding = Finding::new(ID, examined, json!({ "facts": now.len() }));
         Ok(then.symmetric_difference(&now).fold(finding, |finding, fact| {
             let (fault, sign) = match now.contains(fact) {
@@ -101,7 +119,7 @@ async fn settings(client: &Client, kind: Kind, name: &ObjectName) -> Result<Vec<
         Kind::DynamicTable => (catalog::dynamic_tables(client, named).await?.iter())
             .flat_map(|table| {
                 let (lag, warehouse) = (&table.target_lag, &table.warehouse);
-                [defined_by(&table.text), format!("refreshes within {lag} on {warehouse}")]
+                [defined_by(&table.text), format!("{REFRESHES} {lag} on {warehouse}")]
             })
             .collect(),
         _ => {
@@ -114,7 +132,7 @@ async fn settings(client: &Client, kind: Kind, name: &ObjectName) -> Result<Vec<
 }
 
 fn defined_by(sql: &str) -> String {
-    format!("has SQL with the hash {}", hex::encode(&Sha256::digest(sql)[..6]))
+    format!("{HAS_SQL} {}", hex::encode(&Sha256::digest(sql)[..6]))
 }
 
 async fn grants(client: &Client, kind: Kind, name: &ObjectName) -> Result<Vec<String>> {

@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::catalog::{self, Column, QueryCost};
-use crate::engine::{Context, Probe, Step};
+use crate::engine::{Bequest, Context, Probe, Replay, Step};
 use crate::error::Result;
-use crate::journal::{CaptureKey, Check, Finding, StepName, named};
+use crate::journal::{CaptureKey, Check, Finding, Phase, StepName, named};
 use crate::plan::Common;
 use crate::warehouse::{Client, Ident, instant, list, literal};
 
@@ -39,6 +39,11 @@ struct Measurement {
 }
 
 impl Reads {
+    /// Lets an amendment compare its reads with those from before the migration.
+    pub fn hand_down(replay: &Replay, bequest: &mut Bequest) -> Result<()> {
+        bequest.add(replay, &BEFORE)
+    }
+
     pub fn names(&self) -> Vec<String> {
         self.queries(Some(String::new())).into_iter().map(|(name, _)| name).collect()
     }
@@ -108,6 +113,12 @@ impl Reads {
     pub async fn check(&self, cx: Context<'_>) -> Result<Finding> {
         const ID: Check = Check::READ_COST;
         let before: Vec<Measurement> = cx.replay.captured(&BEFORE)?.unwrap_or_default();
+        if cx.replay.phase() == Phase::Retired || cx.replay.amends.is_some() && before.is_empty() {
+            return Ok(Finding::not_applicable(
+                ID,
+                "there is no recent measurement to compare with",
+            ));
+        }
         let after = self.measure(cx.client).await?;
         let pairs: Vec<_> = (after.iter())
             .filter_map(|now| {

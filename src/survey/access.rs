@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::files::PipeRecord;
 use crate::plan::Common;
 use crate::steps::governance::Protection;
+use crate::steps::refresh::Schedule;
 use crate::steps::{Dependants, ReadAttempt, TaskRecord, readers_behind, try_reading};
 use crate::warehouse::{Ident, ObjectName, list};
 
@@ -71,6 +72,11 @@ impl Needs {
                 self.add(ACCOUNT.to_owned(), &["EXECUTE TASK"]);
             }
         }
+    }
+
+    /// To give a dynamic table this schedule, if there is one.
+    pub fn add_to_refresh_as(&mut self, schedule: Option<&Schedule>) {
+        schedule.iter().for_each(|it| self.add(format!("WAREHOUSE {}", it.warehouse), &["USAGE"]));
     }
 
     pub fn add_to_redefine(&mut self, dependants: &Dependants) {

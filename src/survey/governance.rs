@@ -119,6 +119,18 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         }
     }
 
+    /// Refuses what the view under the table's name has gained or lost, since it is about to be replaced.
+    pub fn refuse_changes_to_the_view(&mut self, then: &Protection, now: &Protection) {
+        let name = &self.plan.table;
+        self.refuse_other_policies(name, then, now);
+        for tag in now.tags.iter().filter(|tag| !then.tags.contains(tag)) {
+            let text = format!(
+                "{name} has the {tag}, which would go as that view is replaced; unset it until then"
+            );
+            self.refuse("tags", text);
+        }
+    }
+
     /// The shares that hold `name`. Only those of a secure view, or of a table that will have secure
     /// views in its place, `can_follow`.
     pub async fn shares_of(

@@ -4,6 +4,7 @@
 //! once.
 
 mod access;
+mod amendment;
 mod automation;
 mod dependants;
 mod downstream;
@@ -20,6 +21,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 pub use self::access::Needs;
+pub use self::amendment::{Changes, Predecessor, Proposal};
 use crate::catalog::{self, Grants};
 use crate::error::{Error, Result};
 use crate::plan::Common;

@@ -37,6 +37,7 @@ static KIND: MigrationKind = MigrationKind {
     plan_schema: "{}",
     read_plan: |_, common| Ok(Arc::new(NotesPlan(common))),
     longest_suffix: "_CUTOVER",
+    has_amendments: false,
     status_lines: &[],
 };
 
@@ -103,7 +104,7 @@ impl Playbook for Notes {
         match phase {
             Phase::Baseline => steps![self.claim_step()],
             ANNOTATE => steps![Create { object: notes, sql }],
-            Phase::Validate => steps![CountNotes(notes.name), OpenWindow(self.plan.observe)],
+            Phase::Validate => steps![CountNotes(notes.name), OpenWindow::of(self.plan.observe)],
             Phase::RollingBack => steps![DropOwned(notes), DropOwned(marker)],
             Phase::Retiring => steps![DropOwned(marker)],
             _ => Steps::new(),

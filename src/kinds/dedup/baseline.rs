@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
+use super::amendment;
 use super::dependants::Neighbours;
 use super::governance::Governance;
 use super::key::RecordKey;
@@ -10,7 +11,7 @@ use crate::catalog::{
     Column, Definition, ExistingView, FutureGrant, Grant, Grants, Key, Object, PipeStatus,
 };
 use crate::files::PipeRecord;
-use crate::steps::TaskRecord;
+use crate::steps::{Descent, TaskRecord};
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +39,14 @@ pub struct Baseline {
     /// Whether the table has search optimization.
     #[serde(default)]
     pub is_search_optimized: bool,
+    /// These three are an amendment's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub descent: Option<Descent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amendment: Option<amendment::Record>,
+    /// When each pipe had its `pipe_health`, if not at `taken_at`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pipes_watched_since: Vec<DateTime<Utc>>,
 }
 
 /// Definitions and grants: the part of the baseline that loading data does not change.

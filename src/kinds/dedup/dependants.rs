@@ -76,7 +76,7 @@ impl Migration {
         all
     }
 
-    pub fn refresh_statement(&self) -> String {
+    fn refresh_statement(&self) -> String {
         format!("ALTER DYNAMIC TABLE {} REFRESH", self.names.dynamic_table)
     }
 
@@ -187,7 +187,7 @@ impl Dedup {
     }
 
     /// A task runs as its owner, who need not be the plan's.
-    fn let_v1s_task_refresh(&self) -> Steps {
+    pub fn let_v1s_task_refresh(&self) -> Steps {
         let task =
             self.baseline.shape.task.as_ref().filter(|_| self.neighbours().v1_code.is_some());
         let owner = task.and_then(|task| task.grants.owner.clone());

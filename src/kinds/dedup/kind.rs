@@ -29,6 +29,7 @@ pub static KIND: MigrationKind = MigrationKind {
             Check::UNIQUE_KEYS,
             Check::COLUMNS,
             Check::DIFFERENCE,
+            Check::CHANGED_ROWS,
             check::ORACLE,
             check::LEGACY,
             Check::GOVERNANCE,
@@ -38,6 +39,7 @@ pub static KIND: MigrationKind = MigrationKind {
             Check::INTERNALS_DENIED,
             Check::PIPE,
             Check::READ_COST,
+            Check::SCHEMA,
             Check::DRIFT,
             check::FROZEN_HISTORY,
             Check::FILES,
@@ -50,6 +52,7 @@ pub static KIND: MigrationKind = MigrationKind {
     plan_schema: include_str!("plan.schema.json"),
     read_plan: DedupPlan::read,
     longest_suffix: "_V1_ORACLE",
+    has_amendments: true,
     status_lines: &[StatusLine {
         phases: &[Phase::Suspend, phase::RAW, phase::BUILD, phase::VIEW],
         since_field: Some("unflagged_since"),

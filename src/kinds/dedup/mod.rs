@@ -1,11 +1,13 @@
 //! Migrating a table from V1 deduplication, where a task flags rows, to a dynamic table and a view.
 
+mod amendment;
 mod baseline;
 mod behaviours;
 mod checks;
 mod dependants;
 mod discovery;
 mod dress;
+mod edited_pipes;
 mod finished_at;
 mod governance;
 mod interim;
@@ -18,30 +20,35 @@ mod phases;
 pub mod plan;
 mod ranking;
 mod rehearsal;
+mod schema;
 mod sql;
 mod steps;
 mod summary;
 mod survey;
 
+use std::iter::repeat;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::amendment::Amendment;
 use self::baseline::{Baseline, Shape};
 use self::checks::{CheckThePlan, Checks, Occasion};
 pub use self::kind::{KIND, PARTS, check, phase};
 use self::plan::DedupPlan;
 use crate::catalog::{Column, CopyStatement, FutureGrant, Grant, Kind};
-use crate::contract::Plan;
-use crate::engine::{Context, Playbook, Sample, Step, Steps, Summary, WayBack};
+use crate::contract::{Plan, PlanFile};
+use crate::engine::{Context, Playbook, Replay, Revision, Sample, Step, Steps, Summary, WayBack};
 use crate::error::{Error, Result};
 use crate::files::Feed;
 use crate::journal::{Phase, Reach};
 use crate::plan::Common;
-use crate::steps::{Claim, Claimant, Marker, Original, Owned, Reads, Reclaim, Stamp};
-use crate::survey::{Assessment, Opening};
+use crate::steps::{
+    Claim, Claimant, Descent, Marker, Original, Owned, Reads, Reclaim, Stamp, of_generation,
+};
+use crate::survey::{Assessment, Opening, Predecessor, Proposal};
 use crate::warehouse::{Client, Ident, ObjectName};
 
 /// The suffix that a column gets when it is renamed aside, by us or by an earlier migration.
@@ -61,13 +68,27 @@ impl Plan for DedupPlan {
         survey::assess(client, self).await.map(Assessment::stored)
     }
 
+    async fn propose_an_amendment(
+        &self,
+        client: &Client,
+        earlier: &PlanFile,
+        predecessor: &Predecessor<'_>,
+    ) -> Result<Option<Proposal>> {
+        amendment::propose(client, [earlier.plan_as(), self], predecessor).await.map(Some)
+    }
+
     fn playbook(
         &self,
         baseline: &Value,
         stamp: Stamp,
         claimant: Claimant,
     ) -> Result<Box<dyn Playbook>> {
-        Ok(Box::new(Dedup::new(self.clone(), Baseline::deserialize(baseline)?, stamp, claimant)?))
+        let migration =
+            Dedup::new(self.clone(), Baseline::deserialize(baseline)?, stamp, claimant)?;
+        Ok(match migration.baseline.amendment.clone() {
+            Some(record) => Box::new(Amendment::new(migration, record)?),
+            None => Box::new(migration),
+        })
     }
 }
 
@@ -86,16 +107,26 @@ struct Names {
 
 impl Names {
     fn of(plan: &DedupPlan) -> Self {
+        Self::of_generation(plan, 1)
+    }
+
+    fn of_generation(plan: &DedupPlan, generation: u32) -> Self {
         let (table, mechanism) = (&plan.table, plan.dedup.mechanism);
+        let numbered = |suffix| of_generation(table.with_suffix(suffix), generation);
         Self {
             table: table.clone(),
             raw: table.with_suffix("_RAW"),
             oracle: table.with_suffix("_V1_ORACLE"),
-            dynamic_table: table.with_suffix(mechanism.dynamic_table_suffix()),
-            history: mechanism.history_table_suffix().map(|suffix| table.with_suffix(suffix)),
+            dynamic_table: numbered(mechanism.dynamic_table_suffix()),
+            history: mechanism.history_table_suffix().map(numbered),
             bridge: table.with_suffix("_BRIDGE"),
             unchecked: table.with_suffix("_UNCHECKED"),
         }
+    }
+
+    /// Those of the mechanism's tables.
+    fn stored(&self) -> Vec<ObjectName> {
+        [&self.dynamic_table].into_iter().chain(&self.history).cloned().collect()
     }
 
     /// All but the table's own: those that readers must not reach.
@@ -115,7 +146,10 @@ impl Names {
 pub struct Migration {
     plan: DedupPlan,
     baseline: Baseline,
+    /// The stamp on the view and the mechanism's tables. An amendment in place leaves the old one.
     stamp: Stamp,
+    own_stamp: Stamp,
+    descent: Descent,
     claimant: Claimant,
     names: Names,
     /// Each pipe's `COPY` before and after.
@@ -167,7 +201,7 @@ impl Playbook for Dedup {
     fn checks(&self, phase: Phase) -> Option<Arc<dyn Step>> {
         match phase {
             Phase::Baseline => Some(Arc::new(CheckThePlan(self.clone()))),
-            phase::VIEW | Phase::Validate | Phase::Observe => {
+            phase::VIEW | Phase::Validate | Phase::Observe | Phase::Retired => {
                 Some(Arc::new(Checks(self.clone(), Occasion::OnDemand)))
             }
             _ => None,
@@ -190,6 +224,13 @@ impl Playbook for Dedup {
         self.look_at_the_way_back(cx).await
     }
 
+    async fn revise_the_baseline(&self, cx: Context<'_>) -> Result<Option<Revision>> {
+        match cx.replay.reached().has_begun(phase::RAW) {
+            true => self.with_the_pipes_edits(cx.client).await,
+            false => Ok(None),
+        }
+    }
+
     fn pauses_briefly(&self) -> bool {
         true
     }
@@ -208,20 +249,36 @@ impl Dedup {
     pub fn new(
         plan: DedupPlan,
         baseline: Baseline,
-        stamp: Stamp,
+        own_stamp: Stamp,
         claimant: Claimant,
     ) -> Result<Self> {
-        let names = Names::of(&plan);
+        let first = || Descent::first(&own_stamp, baseline.taken_at);
+        let descent = baseline.descent.clone().unwrap_or_else(first);
+        let stamp = descent.built_by.as_ref().unwrap_or(&own_stamp).clone();
+        let names = Names::of_generation(&plan, descent.generation);
+        // An amendment finds the pipes aimed at the raw table already.
+        let omitted = if baseline.descent.is_some() { &[][..] } else { &plan.dedup.rename_aside };
         let columns = names_of(&baseline.shape.columns);
         let copies = baseline.shape.pipes.iter().map(|record| {
             let before = record.copy()?;
-            let after = before.redirected(&names.raw, &columns, &plan.dedup.rename_aside);
+            let after = before.redirected(&names.raw, &columns, omitted);
             Ok([before, after.ok_or_else(|| cannot_omit(record.name()))?])
         });
         let copies = copies.collect::<Result<_>>()?;
         let has_rival_stages = Feed::are_rivals(&baseline.shape.pipes)?;
         Ok(Self(
-            Migration { plan, baseline, stamp, claimant, names, copies, has_rival_stages }.into(),
+            Migration {
+                plan,
+                baseline,
+                stamp,
+                own_stamp,
+                descent,
+                claimant,
+                names,
+                copies,
+                has_rival_stages,
+            }
+            .into(),
         ))
     }
 }
@@ -241,7 +298,7 @@ impl Migration {
     }
 
     fn oracle(&self) -> Owned {
-        self.owned(Kind::Table, &self.names.oracle)
+        Owned { stamp: self.descent.origin.clone(), ..self.owned(Kind::Table, &self.names.oracle) }
     }
 
     fn bridge(&self) -> Owned {
@@ -253,21 +310,31 @@ impl Migration {
     }
 
     fn marker(&self) -> Owned {
-        Marker::of(&self.names.table, &self.stamp)
+        Marker::of(&self.names.table, &self.own_stamp)
+    }
+
+    fn is_amended(&self) -> bool {
+        self.baseline.descent.is_some()
+    }
+
+    /// Whether V1's objects and the oracle are still kept.
+    fn has_v1(&self, replay: &Replay) -> bool {
+        !self.descent.is_origin_retired && replay.phase() != Phase::Retired
     }
 
     /// The pipes' feeds as they are before the migration, or after it.
     fn feeds(&self, migrated: bool) -> Vec<Feed> {
         let pipes =
             self.baseline.shape.pipes.iter().zip(&self.baseline.pipe_health).zip(&self.copies);
-        pipes
-            .map(|((record, status), copies)| Feed {
+        let since = self.baseline.pipes_watched_since.iter().chain(repeat(&self.baseline.taken_at));
+        (pipes.zip(since))
+            .map(|(((record, status), copies), since)| Feed {
                 record: record.clone(),
                 copy: copies[usize::from(migrated)].clone(),
                 table: Some(self.original()),
                 files: self.plan.files.clone(),
                 has_a_rival_stage: self.has_rival_stages,
-                baseline: self.baseline.taken_at,
+                baseline: *since,
                 status_at_baseline: status.clone(),
                 was_left_paused: false,
                 restarted_in: phase::RAW,

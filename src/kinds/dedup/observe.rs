@@ -1,4 +1,4 @@
-//! Health samples, for the time in which a rollback is still open.
+//! Health samples of a migrated table.
 
 use super::{Migration, check};
 use crate::catalog::{self, Scope};
@@ -8,7 +8,7 @@ use crate::journal::{Check, StreamLife};
 use crate::steps::{WatchedDefinitions, measure_compute};
 use crate::warehouse::Client;
 
-const CHECKS: [Check; 9] = [
+const CHECKS: [Check; 10] = [
     Check::UNIQUE_KEYS,
     Check::GOVERNANCE,
     Check::DEPENDANTS,
@@ -16,6 +16,7 @@ const CHECKS: [Check; 9] = [
     Check::READERS,
     Check::INTERNALS_DENIED,
     Check::PIPE,
+    Check::SCHEMA,
     Check::DRIFT,
     check::FROZEN_HISTORY,
 ];
@@ -36,10 +37,12 @@ impl Migration {
     pub async fn take_sample(&self, cx: Context<'_>) -> Result<Sample> {
         let checks = self.run_checks(cx, &CHECKS).await?;
         let warnings = self.order_warning(cx).await?.into_iter().collect();
-        let task = self.baseline.shape.task.as_ref().map(|task| &task.name);
-        let compute = Some(measure_compute(cx, task, &self.names.dynamic_table).await?);
-        let mut sample = Sample { checks, warnings, stream: None, compute };
-        self.watch_the_way_back(cx.client, &mut sample).await?;
+        let mut sample = Sample { checks, warnings, ..Sample::default() };
+        if self.has_v1(cx.replay) {
+            let task = self.baseline.shape.task.as_ref().map(|task| &task.name);
+            sample.compute = Some(measure_compute(cx, task, &self.names.dynamic_table).await?);
+            self.watch_the_way_back(cx.client, &mut sample).await?;
+        }
         Ok(sample)
     }
 

@@ -46,6 +46,7 @@ pub static KIND: MigrationKind = MigrationKind {
     plan_schema: include_str!("plan.schema.json"),
     read_plan: IcebergPlan::read,
     longest_suffix: "_ICEBERG",
+    has_amendments: false,
     status_lines: &[
         StatusLine {
             phases: &[Phase::Suspend, phase::COPY, Phase::Validate, phase::PROMOTE],

@@ -166,6 +166,9 @@ impl Playbook for Iceberg {
     }
 
     fn checks(&self, phase: Phase) -> Option<Arc<dyn Step>> {
+        if phase == Phase::Retired {
+            return Some(Arc::new(observe::RequireChecks(self.clone(), observe::AFTER_RETIREMENT)));
+        }
         let is_copied = matches!(phase, Phase::Validate | phase::PROMOTE | Phase::Observe);
         is_copied.then(|| Arc::new(checks::Validate(self.clone())) as _)
     }

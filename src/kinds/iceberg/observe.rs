@@ -9,10 +9,13 @@ use crate::catalog::{self, Grant, Kind};
 use crate::engine::{Context, Probe, Sample, Step};
 use crate::error::{Mismatch, Result};
 use crate::files::check_pipes;
-use crate::journal::{Check, Finding, StepName, Waiver, named};
+use crate::journal::{Check, Finding, Phase, StepName, Waiver, named};
 use crate::steps::governance::SaveGrants;
 use crate::steps::{ReadTrials, WatchedDefinitions, check_readers};
 use crate::warehouse::{Client, ObjectName, list};
+
+/// The table is an ordinary one by then, and its definition is its owner's business.
+pub const AFTER_RETIREMENT: &[Check] = &[Check::READERS, Check::DEPENDANTS, Check::PIPE];
 
 /// Runs the given checks, and stops the run if one fails.
 pub struct RequireChecks(pub Iceberg, pub &'static [Check]);
@@ -78,6 +81,12 @@ impl Conversion {
     }
 
     pub async fn take_sample(&self, cx: Context<'_>) -> Result<Sample> {
+        if cx.replay.phase() == Phase::Retired {
+            return Ok(Sample {
+                checks: self.run_checks(cx, AFTER_RETIREMENT).await?,
+                ..Sample::default()
+            });
+        }
         let routine =
             [Check::READERS, Check::DEPENDANTS, Check::PIPE, Check::DRIFT, check::COMPANION];
         let mut checks = self.run_checks(cx, &routine).await?;

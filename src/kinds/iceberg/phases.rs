@@ -170,7 +170,7 @@ impl Iceberg {
         if self.plan.promotes() {
             steps.extend(steps![RequireChecks(self.clone(), &[Check::DEPENDANTS])]);
         }
-        [steps, steps![self.definitions(), OpenWindow(self.plan.observe)]].concat()
+        [steps, steps![self.definitions(), OpenWindow::of(self.plan.observe)]].concat()
     }
 
     fn rollback(&self, reached: Reach) -> Steps {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::pipeline::Statement;
 use crate::catalog::{Column, Definition, FutureGrant, Grants, Key, Object};
 use crate::steps::governance::Protection;
-use crate::steps::{Dependants, TaskRecord};
+use crate::steps::{Amends, Dependants, Descent, TaskRecord};
 use crate::warehouse::{Ident, ObjectName};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -16,6 +16,11 @@ pub struct Baseline {
     pub bytes: u64,
     pub shape: Shape,
     pub dependants: Dependants,
+    /// These two are an amendment's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub descent: Option<Descent>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub amends: Option<Amends<Baseline>>,
 }
 
 /// Definitions and grants: the part of the baseline that loading data does not change.

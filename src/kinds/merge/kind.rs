@@ -26,6 +26,7 @@ pub static KIND: MigrationKind = MigrationKind {
         checks: &[
             Check::COLUMNS,
             Check::DIFFERENCE,
+            Check::CHANGED_ROWS,
             Check::GOVERNANCE,
             check::STATEMENT,
             check::CHANGES,
@@ -44,6 +45,7 @@ pub static KIND: MigrationKind = MigrationKind {
     plan_schema: include_str!("plan.schema.json"),
     read_plan: MergePlan::read,
     longest_suffix: "_ORIGINAL",
+    has_amendments: true,
     status_lines: &[StatusLine {
         phases: &[Phase::Suspend, phase::RAW, phase::BUILD, phase::VIEW],
         since_field: Some("unmerged_since"),

@@ -1,5 +1,6 @@
 //! Moving the target of a stream, a task and a `MERGE` to a dynamic table that runs the same statement.
 
+mod amendment;
 mod baseline;
 mod checks;
 mod discovery;
@@ -20,18 +21,21 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::Value;
 
+use self::amendment::Amendment;
 use self::baseline::{Baseline, Shape};
 use self::checks::{Checks, Occasion};
 pub use self::kind::{KIND, PARTS, check, phase};
 use self::plan::MergePlan;
 use crate::catalog::Kind;
-use crate::contract::Plan;
-use crate::engine::{Context, Playbook, Sample, Step, Steps, Summary, WayBack};
+use crate::contract::{Plan, PlanFile};
+use crate::engine::{Context, Playbook, Replay, Sample, Step, Steps, Summary, WayBack};
 use crate::error::Result;
 use crate::journal::{Phase, Reach};
 use crate::plan::Common;
-use crate::steps::{Claim, Claimant, Handover, Marker, Original, Owned, Reclaim, Stamp};
-use crate::survey::{Assessment, Opening};
+use crate::steps::{
+    Claim, Claimant, Descent, Handover, Marker, Original, Owned, Reclaim, Stamp, of_generation,
+};
+use crate::survey::{Assessment, Opening, Predecessor, Proposal};
 use crate::warehouse::{Client, Ident, ObjectName};
 
 #[async_trait(?Send)]
@@ -46,13 +50,26 @@ impl Plan for MergePlan {
         survey::assess(client, self).await.map(Assessment::stored)
     }
 
+    async fn propose_an_amendment(
+        &self,
+        client: &Client,
+        earlier: &PlanFile,
+        predecessor: &Predecessor<'_>,
+    ) -> Result<Option<Proposal>> {
+        amendment::propose(client, [earlier.plan_as(), self], predecessor).await.map(Some)
+    }
+
     fn playbook(
         &self,
         baseline: &Value,
         stamp: Stamp,
         claimant: Claimant,
     ) -> Result<Box<dyn Playbook>> {
-        Ok(Box::new(Migration::new(self, Baseline::deserialize(baseline)?, stamp, claimant)))
+        let migration = Migration::new(self, Baseline::deserialize(baseline)?, stamp, claimant);
+        Ok(match migration.baseline.amends.clone() {
+            Some(amends) => Box::new(Amendment::new(migration, amends)?),
+            None => Box::new(migration),
+        })
     }
 }
 
@@ -70,10 +87,14 @@ struct Names {
 
 impl Names {
     fn of(table: &ObjectName) -> Self {
+        Self::of_generation(table, 1)
+    }
+
+    fn of_generation(table: &ObjectName, generation: u32) -> Self {
         Self {
             table: table.clone(),
             original: table.with_suffix("_ORIGINAL"),
-            dynamic_table: table.with_suffix("_MERGED"),
+            dynamic_table: of_generation(table.with_suffix("_MERGED"), generation),
             snapshot: table.with_suffix("_SNAPSHOT"),
             bridge: table.with_suffix("_BRIDGE"),
             start: table.with_suffix("_START"),
@@ -96,7 +117,10 @@ struct Migration(Arc<Facts>);
 struct Facts {
     plan: MergePlan,
     baseline: Baseline,
+    /// The stamp on the view and the dynamic table. An amendment in place leaves the old one.
     stamp: Stamp,
+    own_stamp: Stamp,
+    descent: Descent,
     claimant: Claimant,
     names: Names,
 }
@@ -139,7 +163,7 @@ impl Playbook for Migration {
     }
 
     fn checks(&self, phase: Phase) -> Option<Arc<dyn Step>> {
-        let is_built = matches!(phase, phase::VIEW | Phase::Validate | Phase::Observe);
+        let is_built = matches!(phase, phase::VIEW | Phase::Validate) || phase.is_migrated();
         is_built.then(|| Arc::new(Checks(self.clone(), Occasion::Validation)) as _)
     }
 
@@ -165,9 +189,27 @@ impl Playbook for Migration {
 }
 
 impl Migration {
-    fn new(plan: &MergePlan, baseline: Baseline, stamp: Stamp, claimant: Claimant) -> Self {
-        let (plan, names) = (plan.clone(), Names::of(&plan.table));
-        Self(Arc::new(Facts { plan, baseline, stamp, claimant, names }))
+    fn new(plan: &MergePlan, baseline: Baseline, own_stamp: Stamp, claimant: Claimant) -> Self {
+        let first = || Descent::first(&own_stamp, baseline.taken_at);
+        let descent = baseline.descent.clone().unwrap_or_else(first);
+        let stamp = descent.built_by.as_ref().unwrap_or(&own_stamp).clone();
+        let (plan, names) = (plan.clone(), Names::of_generation(&plan.table, descent.generation));
+        Self(Arc::new(Facts { plan, baseline, stamp, own_stamp, descent, claimant, names }))
+    }
+
+    /// One that is never run, for the sake of its statements.
+    fn unstarted(plan: &MergePlan, baseline: Baseline) -> Self {
+        Self::new(plan, baseline, Stamp::of(uuid::Uuid::nil()), Claimant::placeholder())
+    }
+
+    /// Whether the task, its stream and the original table are still kept.
+    fn has_the_pipeline(&self, replay: &Replay) -> bool {
+        !self.descent.is_origin_retired && replay.phase() != Phase::Retired
+    }
+
+    /// Whether its dynamic table is the one that took over from the task.
+    fn has_the_first_table(&self) -> bool {
+        self.stamp == self.descent.origin
     }
 
     fn shape(&self) -> &Shape {
@@ -204,6 +246,6 @@ impl Migration {
     }
 
     fn marker(&self) -> Owned {
-        Marker::of(&self.names.table, &self.stamp)
+        Marker::of(&self.names.table, &self.own_stamp)
     }
 }

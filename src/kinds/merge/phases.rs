@@ -38,7 +38,7 @@ impl Migration {
             Phase::Validate => steps![
                 Checks(self.clone(), Occasion::Validation),
                 self.definitions(),
-                OpenWindow(self.plan.observe),
+                OpenWindow::of(self.plan.observe),
             ],
             Phase::Observe => Steps::new(),
             _ => return Steps::new(),
@@ -62,7 +62,7 @@ impl Migration {
         SetTaskState { task: self.shape().task.clone(), started }
     }
 
-    fn hide(&self, object: Owned) -> SetGrants {
+    pub(super) fn hide(&self, object: Owned) -> SetGrants {
         SetGrants::hiding(object, &self.shape().future_grants)
     }
 
@@ -180,24 +180,36 @@ impl Migration {
         ]
     }
 
-    /// Each object is dropped before those that it uses, so whatever is still in use is another's.
     pub(super) fn retirement(&self) -> Steps {
+        [self.opening(Phase::Retiring, false), self.discard_the_old()].concat()
+    }
+
+    /// The steps that drop all that this migration, and those that it amends, have kept.
+    pub(super) fn discard_the_old(&self) -> Steps {
+        [
+            steps![Checks(self.clone(), Occasion::Retirement)],
+            self.descent.discard_the_superseded(),
+            if self.descent.is_origin_retired { Steps::new() } else { self.discard_the_pipeline() },
+            steps![DropOwned(self.marker())],
+        ]
+        .concat()
+    }
+
+    /// Each object is dropped before those that it uses, so whatever is still in use is another's.
+    fn discard_the_pipeline(&self) -> Steps {
         let shape = self.shape();
         let discard = |name: &ObjectName, what| Discard {
             name: name.clone(),
             what,
-            baseline: self.baseline.taken_at,
+            baseline: self.descent.began_at,
             moved: Vec::new(),
         };
         let task = KeepIfEdited {
             task: shape.task.clone(),
             drop: discard(&shape.task.name, Leftover::Task),
         };
-        let mut steps = self.opening(Phase::Retiring, false);
-        steps.extend(steps![
-            Checks(self.clone(), Occasion::Retirement),
-            WithRootSuspended { task: shape.task.clone(), step: Arc::new(task) },
-        ]);
+        let mut steps =
+            steps![WithRootSuspended { task: shape.task.clone(), step: Arc::new(task) }];
         for procedure in &shape.procedures {
             let (signature, ddl) = (procedure.name.clone(), procedure.ddl.clone());
             if let Some(name) = catalog::procedure_name(&signature) {
@@ -207,7 +219,6 @@ impl Migration {
         steps.extend(steps![
             discard(&shape.stream.name, Leftover::Stream),
             discard(&self.names.original, Leftover::Table(Some(shape.target.object.created_on))),
-            DropOwned(self.marker()),
         ]);
         steps
     }

@@ -46,6 +46,11 @@ impl Migration {
         backfill: &ObjectName,
         stream: &ObjectName,
     ) -> String {
+        self.dynamic_table_from(&format!("\nBACKFILL FROM {backfill}\nSTART{}", at_stream(stream)))
+    }
+
+    /// `start` is the clauses that say which rows and changes it starts with.
+    pub(super) fn dynamic_table_from(&self, start: &str) -> String {
         let shape @ Shape { target, statement, .. } = self.shape();
         let columns = list(target.columns.iter().map(|it| format!("{} {}", it.name, it.data_type)));
         let clustering = list(target.cluster_by.iter().map(|key| format!("\nCLUSTER BY ({key})")));
@@ -57,13 +62,12 @@ impl Migration {
         format!(
             "CREATE {}DYNAMIC TABLE {} ({columns})\nTARGET_LAG = DOWNSTREAM\nWAREHOUSE = {}\n\
              REFRESH_MODE = CUSTOM_INCREMENTAL{clustering}\nDATA_RETENTION_TIME_IN_DAYS = {}\n\
-             COMMENT = {}\nBACKFILL FROM {backfill}\nSTART{}\nREFRESH USING (\n{refresh}\n)",
+             COMMENT = {}{start}\nREFRESH USING (\n{refresh}\n)",
             if target.transient { "TRANSIENT " } else { "" },
             self.names.dynamic_table,
             self.plan.warehouse,
             target.retention_days.max(1),
             literal(self.stamp.as_str()),
-            at_stream(stream),
         )
     }
 

@@ -72,7 +72,12 @@ pub fn waivers(story: &Story) -> Vec<Block> {
             ]),
         ])
     };
-    story.events(Event::Waiver).filter_map(waiver).flatten().collect()
+    let inherited = story.start().amends.into_iter().flat_map(|inheritance| inheritance.waivers);
+    let inherited =
+        inherited.map(|it| format!("{}, by {}: {}", it.check, it.operator, it.evidence));
+    let mut blocks = Vec::from_iter(story.events(Event::Waiver).filter_map(waiver).flatten());
+    blocks.extend(Block::List(inherited.collect()).titled("Taken over from the amended migration"));
+    blocks
 }
 
 pub fn signature(entry: &Entry) -> [Text; 2] {

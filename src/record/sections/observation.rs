@@ -1,11 +1,14 @@
 //! After the cutover: health samples, the sign-off, and what retirement left.
 
+use std::collections::BTreeSet;
+
 use super::checks::signature;
 use crate::journal::{Captured, Detail, Phase, SignOff, Status, kept};
 use crate::ledger::{Entry, Event};
-use crate::record::document::{Block, Text, Tone, badge, fact, figure, plain, quiet};
+use crate::record::document::{Block, Fact, Text, Tone, badge, fact, figure, plain, quiet};
 use crate::record::story::{Run, Story, health_of, is_healthy};
 use crate::record::wording::{count, one_line, time};
+use crate::warehouse::list;
 
 fn samples<'a>(story: &Story<'a>) -> Vec<&'a Entry> {
     story.events(Event::Health).filter(|sample| story.is_in_period(sample)).collect()
@@ -60,6 +63,27 @@ fn failures(sample: &Entry) -> impl Iterator<Item = Run<'_>> {
 
 pub fn sign_off_summary(story: &Story) -> Vec<Text> {
     story.latest(Event::SignOff).map_or(vec![plain("Nobody")], |entry| signature(entry).into())
+}
+
+/// None unless the plan names approvers.
+pub fn approvers(story: &Story) -> Option<Fact> {
+    let approvers = Some(story.start().approvers).filter(|it| !it.is_empty())?;
+    let users = BTreeSet::from_iter(story.approvals().map(|entry| &entry.record.actor.user));
+    let verdict = match story.unlisted_approvers().is_empty() {
+        _ if users.is_empty() => [badge(Tone::Neutral, "not needed yet"), quiet("")],
+        true => {
+            [badge(Tone::Good, "met"), quiet(format!("only {} waived or signed off", list(users)))]
+        }
+        false => {
+            [badge(Tone::Bad, "not met"), quiet(format!("{} waived or signed off", list(users)))]
+        }
+    };
+    Some(fact(
+        "Approvers",
+        [plain(list(approvers))]
+            .into_iter()
+            .chain(verdict.into_iter().filter(|it| !it.text.is_empty())),
+    ))
 }
 
 pub fn conclusion(story: &Story) -> Vec<Block> {

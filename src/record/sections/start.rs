@@ -70,6 +70,9 @@ pub fn rollback(story: &Story) -> Vec<Block> {
         Some(Phase::Retiring | Phase::Retired) => {
             Block::paragraph("Retirement has ended the possibility of a rollback.")
         }
+        _ if story.amended_by().is_some() => {
+            Block::paragraph("It can be rolled back only after its amendment has been.")
+        }
         Some(Phase::RolledBack) => {
             Block::paragraph("What the rollback sent is among the statements.")
         }

@@ -267,6 +267,13 @@ impl Run<'_> {
             }
             ColumnChange::Comment(comment) => column.comment = comment,
             ColumnChange::DropDefault => (column.stored.default, column.identity) = (None, None),
+            ColumnChange::DataType(_) if self.catalog[id].iceberg().is_some() => {
+                return Err(refusal::unsupported("a type change in an Iceberg table"));
+            }
+            ColumnChange::DataType(wider) => {
+                require_wider(name, [column.stored.data_type, wider])?;
+                column.stored.data_type = wider;
+            }
             ColumnChange::SetMaskingPolicy { policy, force } => {
                 return self.set_masking_policy(id, name, &policy, force);
             }
@@ -293,7 +300,10 @@ impl Run<'_> {
     /// The columns of a view or a dynamic table come from its query, so few changes apply.
     pub(super) async fn alter_derived(&mut self, id: Id, change: TableChange) -> Result<()> {
         let is_a_label = |(_, change): &(Ident, ColumnChange)| {
-            !matches!(change, ColumnChange::NotNull(_) | ColumnChange::DropDefault)
+            !matches!(
+                change,
+                ColumnChange::NotNull(_) | ColumnChange::DropDefault | ColumnChange::DataType(_)
+            )
         };
         let kind = self.catalog[id].kind();
         match &change {
@@ -303,6 +313,27 @@ impl Run<'_> {
             _ => return Err(refusal::unsupported(format!("this ALTER {}", kind.keyword()))),
         }
         self.alter_table(id, change).await
+    }
+}
+
+/// Snowflake lengthens a text and changes a number's precision, and converts nothing.
+fn require_wider(column: &Ident, [old, new]: [DataType; 2]) -> Result<()> {
+    use DataType::{Number, Varchar};
+    match (old, new) {
+        _ if old == new => Ok(()),
+        (Varchar(length), Varchar(longer)) if length < longer => Ok(()),
+        (Number { precision, scale }, Number { precision: other, scale: same })
+            if scale == same =>
+        {
+            if precision < other {
+                Ok(())
+            } else {
+                Err(refusal::unsupported("a lower precision"))
+            }
+        }
+        _ => {
+            Err(refusal::invalid(format!("cannot change column {column} from type {old} to {new}")))
+        }
     }
 }
 

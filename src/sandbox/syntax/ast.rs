@@ -395,6 +395,7 @@ pub enum ColumnChange {
     NotNull(bool),
     Comment(Option<String>),
     DropDefault,
+    DataType(DataType),
     SetMaskingPolicy { policy: PolicyUse, force: bool },
     UnsetMaskingPolicy,
     Tags(TagValues),

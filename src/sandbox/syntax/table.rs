@@ -279,6 +279,8 @@ fn column_change(cursor: &mut Cursor) -> Result<(Ident, ColumnChange)> {
         ColumnChange::Comment(Some(cursor.string()?))
     } else if cursor.take("UNSET COMMENT") {
         ColumnChange::Comment(None)
+    } else if cursor.take("SET DATA TYPE") || cursor.take("TYPE") {
+        ColumnChange::DataType(cursor.data_type()?)
     } else if cursor.take("DROP DEFAULT") {
         ColumnChange::DropDefault
     } else if cursor.take("SET MASKING POLICY") {

@@ -16,10 +16,15 @@ impl Migration {
         check_readers(cx.client, Kind::View, name, &owed, &shape.readers, trials).await
     }
 
-    pub(super) fn internals(&self) -> Internals<'_> {
+    pub fn internals(&self) -> Internals<'_> {
         Internals {
             plan: &self.plan,
-            names: self.names.internal(),
+            names: self
+                .names
+                .internal()
+                .into_iter()
+                .chain(self.descent.superseded_names())
+                .collect(),
             readers: &self.baseline.shape.readers,
             original: &self.names.raw,
             keepers: &self.neighbours().keepers,
@@ -54,7 +59,11 @@ impl Migration {
     }
 
     /// Those of the raw table's `policies` that are new, and that readers do not meet either.
-    async fn bypassed(&self, client: &Client, mut policies: Vec<Policy>) -> Result<Vec<Policy>> {
+    pub async fn bypassed(
+        &self,
+        client: &Client,
+        mut policies: Vec<Policy>,
+    ) -> Result<Vec<Policy>> {
         policies.retain(|policy| !self.governance().table.policies.contains(policy));
         let holder = match self.mechanism().shield() {
             Shield::DynamicTable => (Kind::DynamicTable, &self.names.dynamic_table),

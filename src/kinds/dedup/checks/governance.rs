@@ -70,12 +70,17 @@ impl Migration {
     ) -> Result<Finding> {
         let flag = &self.plan.dedup.columns.duplicate_flag;
         // Only the user's view has its own policies, and the switch replaces that view.
-        let (before, flag) = match self.governance().view.policies.is_empty() {
-            true => (sides.raw, self.flag().map(|_| self.raw_name(flag))),
+        let (before, kind, name, flag) = match self.governance().view.policies.is_empty() {
+            true => (sides.raw, Kind::Table, &self.names.raw, self.raw_name(flag)),
             false if is_switched => return Ok(finding),
-            false => (self.names.table.to_string(), self.shows(flag).then(|| flag.clone())),
+            false => (self.names.table.to_string(), Kind::View, &self.names.table, flag.clone()),
         };
-        let query = self.before_and_after(&before, flag, &sides.view);
+        // Retirement may have dropped the flag, and an amendment's view may have new columns.
+        let present = names_of(&catalog::columns(client, kind, name).await?);
+        let mut columns = names_of(&self.payload());
+        columns.retain(|column| present.contains(column));
+        let flag = present.contains(&flag).then_some(flag);
+        let query = before_and_after([&before, &sides.view], &columns, flag);
         let (mut sights, public) = (Vec::new(), Ident::exact("PUBLIC"));
         let readers = self.baseline.shape.readers.iter().filter(|role| **role != public);
         for role in readers.chain([&public]) {
@@ -102,19 +107,19 @@ impl Migration {
         finding.evidence["owner"] = json!(owner);
         Ok(finding)
     }
+}
 
-    /// It groups by a hash of whole rows, since a reader's keys and ids may be masked.
-    fn before_and_after(&self, before: &str, flag: Option<Ident>, after: &str) -> String {
-        let row = format!("HASH({})", list(names_of(&self.payload())));
-        let kept = flag.map_or("1".to_owned(), |flag| format!("IFF(NOT {flag}, 1, 0)"));
-        format!(
-            "SELECT SUM(SHOWN) AS SHOWN_ROWS, SUM(GREATEST(SHOWN - LOADED, 0)) AS UNSEEN, \
+/// It groups by a hash of whole rows, since a reader's keys and ids may be masked.
+fn before_and_after([before, after]: [&str; 2], columns: &[Ident], flag: Option<Ident>) -> String {
+    let row = format!("HASH({})", list(columns));
+    let kept = flag.map_or("1".to_owned(), |flag| format!("IFF(NOT {flag}, 1, 0)"));
+    format!(
+        "SELECT SUM(SHOWN) AS SHOWN_ROWS, SUM(GREATEST(SHOWN - LOADED, 0)) AS UNSEEN, \
              SUM(GREATEST(KEPT - SHOWN, 0)) AS GONE FROM (\
              SELECT SUM(IS_LOADED) AS LOADED, SUM(IS_KEPT) AS KEPT, SUM(IS_SHOWN) AS SHOWN FROM (\
              SELECT {row} AS CUTOVER_ROW, 1 AS IS_LOADED, {kept} AS IS_KEPT, 0 AS IS_SHOWN FROM {before} \
              UNION ALL SELECT {row}, 0, 0, 1 FROM {after}) GROUP BY CUTOVER_ROW)"
-        )
-    }
+    )
 }
 
 async fn sight(client: &Client, role: &Ident, sql: &str) -> Result<Sight> {

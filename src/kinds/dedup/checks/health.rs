@@ -1,20 +1,22 @@
 //! Whether the new mechanism keeps up: the dynamic table refreshes, and V1 stays still.
 
 use crate::catalog::{self, Scope};
+use crate::engine::Context;
 use crate::error::Result;
 use crate::journal::{Finding, named};
 use crate::kinds::dedup::Migration;
 use crate::steps::refresh;
-use crate::warehouse::Client;
 
 impl Migration {
-    pub async fn refresh_health(&self, client: &Client) -> Result<Finding> {
+    pub async fn refresh_health(&self, Context { client, replay }: Context<'_>) -> Result<Finding> {
         let (table, lag) = (self.dynamic_table(), self.plan.dedup.target_lag);
         let mut finding = refresh::check(client, &table, "INCREMENTAL", lag).await?;
-        let task_runs = match &self.baseline.shape.task {
+        let task_runs = match self.baseline.shape.task.as_ref().filter(|_| self.has_v1(replay)) {
             Some(task) => {
                 let found = catalog::tasks(client, Scope::Named(&task.name)).await?;
-                found.iter().any(|it| it.started && it.code.body != self.refresh_statement())
+                found
+                    .iter()
+                    .any(|it| it.started && !it.code.body.starts_with("ALTER DYNAMIC TABLE "))
             }
             None => false,
         };

@@ -50,6 +50,8 @@ const OF_THE_NAME: [Check; 5] =
 pub enum Occasion {
     BeforeTheSwitch,
     AfterTheSwitch,
+    /// After an amendment that has built nothing.
+    InPlace,
     OnDemand,
     SignOff,
 }
@@ -64,16 +66,24 @@ impl Checks {
             check::ORACLE if self.0.has_settled_the_oracle(replay) => false,
             _ => !replay.has_just_checked(*id, phase::VIEW),
         };
-        match self.1 {
+        let mut due = match self.1 {
             Occasion::BeforeTheSwitch => OF_THE_ROWS.into_iter().filter(is_due).collect(),
             Occasion::AfterTheSwitch => all.into_iter().filter(is_due).collect(),
-            Occasion::OnDemand => all,
+            Occasion::InPlace => vec![Check::REFRESH, Check::READERS, Check::PIPE],
+            Occasion::OnDemand => [all, vec![Check::SCHEMA]].concat(),
             Occasion::SignOff => {
                 let is_governed = !self.0.governance().policies().is_empty();
                 let governance = is_governed.then_some(Check::GOVERNANCE);
                 [Check::DIFFERENCE, Check::ROW_COUNT].into_iter().chain(governance).collect()
             }
-        }
+        };
+        // The oracle has the first migration's columns, and speaks for its key and order.
+        let has_v1 = self.0.has_v1(replay);
+        let has_an_oracle = has_v1 && self.0.stamp == self.0.descent.origin;
+        due.retain(|id| {
+            (*id != check::ORACLE || has_an_oracle) && (*id != check::LEGACY || has_v1)
+        });
+        due
     }
 }
 
@@ -82,7 +92,9 @@ impl Step for Checks {
     fn name(&self) -> StepName {
         match self.1 {
             Occasion::BeforeTheSwitch => named!("check", "check {}", self.0.names.unchecked.name),
-            Occasion::AfterTheSwitch | Occasion::OnDemand => named!("run_checks", "run the checks"),
+            Occasion::AfterTheSwitch | Occasion::InPlace | Occasion::OnDemand => {
+                named!("run_checks", "run the checks")
+            }
             Occasion::SignOff => named!("compare_with_raw", "compare the view with the raw table"),
         }
     }
@@ -189,7 +201,7 @@ impl Migration {
                     |sides| self.compare_readers(cx.client, sides, finding.clone(), is_switched);
                 self.on_steady_data(cx, view, compare).await
             }
-            Check::REFRESH => self.refresh_health(cx.client).await,
+            Check::REFRESH => self.refresh_health(cx).await,
             Check::READERS => self.readers(cx, trials).await,
             Check::INTERNALS_DENIED => self.internals_denied(cx, trials).await,
             Check::PIPE => check_pipes(cx, &self.feeds(true)).await,
@@ -198,6 +210,7 @@ impl Migration {
             }
             Check::DEPENDANTS => self.check_dependants(cx.client).await,
             Check::READ_COST => self.reads().check(cx).await,
+            Check::SCHEMA => self.check_the_schema(cx).await,
             Check::DRIFT => self.definitions().drift(cx).await,
             check::FROZEN_HISTORY => self.frozen_history(cx).await,
             _ => unreachable!("`{id}` is listed to run, and needs an arm here"),
@@ -210,12 +223,21 @@ impl Migration {
             phase::VIEW if self.unchecked().exists(cx.client).await? => {
                 named(&self.names.unchecked)
             }
-            phase::VIEW => View {
-                rows: format!("({})", self.view_query(ViewSource::Winners)),
-                ..named(&self.names.table)
-            },
+            phase::VIEW => self.unmade_view(),
             _ => named(&self.names.table),
         })
+    }
+
+    fn unmade_view(&self) -> View {
+        let rows = format!("({})", self.view_query(ViewSource::Winners));
+        View { rows, name: self.names.table.clone() }
+    }
+
+    /// `difference` for the mechanism's tables, whatever readers get just now.
+    pub async fn difference_of_the_stored_rows(&self, cx: Context<'_>) -> Result<Finding> {
+        let compare = |sides| self.difference(cx.client, sides);
+        let found = self.on_steady_data(cx, &self.unmade_view(), compare).await;
+        Finding::or_could_not_run(Check::DIFFERENCE, found)
     }
 
     /// Runs `check`, and tries again if it failed while the data timestamp moved. A refresh that

@@ -8,6 +8,7 @@ use crate::engine::{Scan, Steps};
 use crate::kinds::dedup::steps::history_table::{FillHistoryTable, FreezeHistoryTable};
 use crate::kinds::dedup::{Dedup, Migration, Shape, phase};
 use crate::steps;
+use crate::steps::of_generation;
 use crate::warehouse::{ObjectName, list};
 
 const HISTORY_SUFFIX: &str = "_HIST";
@@ -15,7 +16,7 @@ const HISTORY_SUFFIX: &str = "_HIST";
 pub struct HistLive;
 
 fn history_table(migration: &Migration) -> ObjectName {
-    migration.names.table.with_suffix(HISTORY_SUFFIX)
+    of_generation(migration.names.table.with_suffix(HISTORY_SUFFIX), migration.descent.generation)
 }
 
 impl Mechanism for HistLive {

@@ -12,6 +12,7 @@ use crate::catalog::text::Code;
 use crate::catalog::{Column, Kind};
 use crate::engine::{Scan, Steps};
 use crate::steps::Owned;
+use crate::steps::refresh::lag_in_words;
 use crate::warehouse::{Ident, list, literal};
 
 pub const V2: &dyn Mechanism = &v2::StoredWinners;
@@ -112,18 +113,18 @@ impl Migration {
         self.names.history.as_ref().map(|name| self.owned(Kind::Table, name))
     }
 
+    /// The mechanism's tables, in the order in which to drop them.
+    pub fn stored_objects(&self) -> Vec<Owned> {
+        [self.dynamic_table()].into_iter().chain(self.history_table()).collect()
+    }
+
     /// Whether the migration turns `ROW_TIMESTAMP` on, and so a rollback turns it off.
     pub fn adds_row_timestamps(&self) -> bool {
         self.mechanism().needs_commit_times() && !self.baseline.shape.row_timestamps
     }
 
     pub fn create_dynamic_table(&self) -> String {
-        let seconds = self.plan.dedup.target_lag.as_secs();
-        let lag = if seconds.is_multiple_of(60) {
-            format!("{} minutes", seconds / 60)
-        } else {
-            format!("{seconds} seconds")
-        };
+        let lag = lag_in_words(self.plan.dedup.target_lag);
         let query = self.mechanism().dynamic_table_query(self);
         let row_timestamps =
             if self.baseline.shows_refresh_times { "ROW_TIMESTAMP = TRUE\n" } else { "" };
@@ -190,7 +191,7 @@ impl Migration {
     /// The time of the baseline, which separates the history table's rows from the live ones.
     pub fn split(&self) -> String {
         self.stamp
-            .at_run_time(crate::warehouse::instant(self.baseline.taken_at), "time of the baseline")
+            .at_run_time(crate::warehouse::instant(self.descent.built_at), "time of the baseline")
     }
 
     /// Every column but the flag, which the view makes up.
@@ -200,7 +201,7 @@ impl Migration {
     }
 
     /// Those columns as the raw table holds them, under their public names.
-    fn stored_values(&self) -> String {
+    pub fn stored_values(&self) -> String {
         list(self.kept_columns().map(|column| aliased(self.raw_name(&column.name), &column.name)))
     }
 }

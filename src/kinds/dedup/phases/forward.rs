@@ -35,7 +35,8 @@ impl Dedup {
             phase::VIEW => self.publish_view(),
             Phase::Validate => {
                 let checks = Checks(self.clone(), Occasion::AfterTheSwitch);
-                let validate = steps![checks, self.definitions(), OpenWindow(self.plan.observe)];
+                let validate =
+                    steps![checks, self.definitions(), OpenWindow::of(self.plan.observe)];
                 [catch_up(self.dynamic_table(), phase), validate].concat()
             }
             Phase::Observe => Steps::new(),
@@ -147,16 +148,25 @@ impl Dedup {
         // Someone may have resumed the task, and it must never run beside the dynamic table.
         let mut steps = self.suspend_tasks();
         steps.extend(only_while(AfterAStop, steps![SafeToSwitch(self.clone())]));
-        steps.extend(steps![DistrustTheKey(self.clone())]);
-        steps.extend(self.mechanism().preparation(self));
-        steps.extend(self.create_internal(self.dynamic_table(), self.create_dynamic_table()));
-        if *self.plan.build_warehouse() != self.plan.warehouse {
-            steps.extend(steps![SetWarehouse {
-                table: self.dynamic_table(),
-                warehouse: self.plan.warehouse.clone()
-            }]);
+        [steps, self.build_the_mechanism()].concat()
+    }
+
+    pub fn build_the_mechanism(&self) -> Steps {
+        [
+            steps![DistrustTheKey(self.clone())],
+            self.mechanism().preparation(self),
+            self.create_internal(self.dynamic_table(), self.create_dynamic_table()),
+            self.leave_the_build_warehouse(),
+        ]
+        .concat()
+    }
+
+    pub fn leave_the_build_warehouse(&self) -> Steps {
+        let (table, warehouse) = (self.dynamic_table(), self.plan.warehouse.clone());
+        match *self.plan.build_warehouse() == warehouse {
+            true => Steps::new(),
+            false => steps![SetWarehouse { table, warehouse }],
         }
-        steps
     }
 
     /// Pauses the pipes, runs `work`, aims the pipes at the migrated table or back at the original,
@@ -182,18 +192,7 @@ impl Dedup {
     /// checks until the switch, so that it never relies on an old result.
     fn publish_view(&self) -> Steps {
         const UNSWITCHED: &[Holder] = &[Holder::User, Holder::Ours(ViewSource::Raw)];
-        let view = PrepareView {
-            migration: self.clone(),
-            view: self.unchecked(),
-            source: ViewSource::Winners,
-        };
-        let prove = steps![
-            view,
-            self.hide(self.unchecked()),
-            WarnOfTheOrder(self.clone()),
-            Checks(self.clone(), Occasion::BeforeTheSwitch),
-            SafeToSwitch(self.clone()),
-        ];
+        let prove = [self.prove_the_view(), steps![SafeToSwitch(self.clone())]].concat();
         let switch = steps![
             RequireOwner(self.plan.common.clone()),
             CaptureReaders(self.names.table.clone()),
@@ -218,6 +217,20 @@ impl Dedup {
         let refresh = catch_up(self.dynamic_table(), phase::VIEW);
         let prove = only_while(HeldBy(self.clone(), UNSWITCHED), prove);
         [refresh, prove, switch, self.hand_the_tasks_over()].concat()
+    }
+
+    /// The steps that make the finished view under another name, and check it there.
+    pub fn prove_the_view(&self) -> Steps {
+        steps![
+            PrepareView {
+                migration: self.clone(),
+                view: self.unchecked(),
+                source: ViewSource::Winners
+            },
+            self.hide(self.unchecked()),
+            WarnOfTheOrder(self.clone()),
+            Checks(self.clone(), Occasion::BeforeTheSwitch),
+        ]
     }
 
     pub fn show(&self, source: ViewSource, replacing: &'static [Holder]) -> PointViewAt {

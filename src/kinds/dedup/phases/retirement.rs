@@ -18,15 +18,29 @@ use crate::warehouse::{Client, Ident, ObjectName, list};
 
 impl Dedup {
     pub fn retirement(&self) -> Steps {
+        [self.opening(Phase::Retiring, false), self.discard_the_old()].concat()
+    }
+
+    /// The steps that drop all that this migration, and those that it amends, have kept.
+    pub fn discard_the_old(&self) -> Steps {
+        [
+            steps![StillHealthy(self.clone())],
+            self.descent.discard_the_superseded(),
+            if self.descent.is_origin_retired { Steps::new() } else { self.discard_v1() },
+            steps![DropOwned(self.marker())],
+        ]
+        .concat()
+    }
+
+    fn discard_v1(&self) -> Steps {
         let shape = &self.baseline.shape;
         let discard = |name: &ObjectName, what| Discard {
             name: name.clone(),
             what,
-            baseline: self.baseline.taken_at,
+            baseline: self.descent.began_at,
             moved: Vec::new(),
         };
-        let mut steps = self.opening(Phase::Retiring, false);
-        steps.extend(steps![StillHealthy(self.clone())]);
+        let mut steps = Steps::new();
         if let Some(task) = &shape.task {
             let drop =
                 DropTask { migration: self.clone(), task: discard(&task.name, Leftover::Task) };
@@ -50,10 +64,7 @@ impl Dedup {
             });
             steps.extend(steps![discard(table, what)]);
         }
-        steps.extend(steps![
-            discard(&self.names.oracle, Leftover::Owned(self.oracle())),
-            DropOwned(self.marker()),
-        ]);
+        steps.extend(steps![discard(&self.names.oracle, Leftover::Owned(self.oracle())),]);
         steps
     }
 }

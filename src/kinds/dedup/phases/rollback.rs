@@ -25,16 +25,11 @@ impl Dedup {
                 steps.extend(self.restore_table(reached));
             }
             steps.extend(
-                [
-                    Some(self.bridge()),
-                    Some(self.unchecked()),
-                    Some(self.dynamic_table()),
-                    self.history_table(),
-                    Some(self.oracle()),
-                ]
-                .into_iter()
-                .flatten()
-                .flat_map(|object| steps![DropOwned(object)]),
+                [self.bridge(), self.unchecked()]
+                    .into_iter()
+                    .chain(self.stored_objects())
+                    .chain([self.oracle()])
+                    .flat_map(|object| steps![DropOwned(object)]),
             );
             steps.extend(self.restart_v1(reached));
             steps.extend(self.neighbours().dependants.redefine(true));

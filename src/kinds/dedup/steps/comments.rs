@@ -11,7 +11,7 @@ use crate::steps::Comments;
 use crate::warehouse::{Client, Ident, ObjectName};
 
 /// The key of the comments that the latest view was made with, where they are not the baseline's.
-const CARRIED: CaptureKey<Comments> = named!("carried_comments", "comments on the name");
+pub const CARRIED: CaptureKey<Comments> = named!("carried_comments", "comments on the name");
 
 impl Migration {
     pub fn baseline_comments(&self) -> Comments {

@@ -15,7 +15,7 @@ use crate::warehouse::{Client, ObjectName, list, literal};
 /// A batch is the most work that a crash can lose, and each one costs a scan.
 const ROWS_PER_BATCH: u64 = 250_000_000;
 /// The digest of the finished table.
-const FROZEN: CaptureKey<Digest> = named!("frozen_history", "frozen history");
+pub const FROZEN: CaptureKey<Digest> = named!("frozen_history", "frozen history");
 
 impl Migration {
     pub fn history_batches(&self) -> u64 {

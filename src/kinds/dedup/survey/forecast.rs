@@ -54,7 +54,8 @@ impl Survey<'_> {
     async fn compile_the_views(&mut self, migration: &Migration) -> Result<()> {
         let stored = migration.mechanism().dynamic_table_query(migration);
         let dynamic_table = migration.names.dynamic_table.to_string();
-        let [interim, finished] = [ViewSource::Raw, ViewSource::Winners].map(|source| {
+        let first = if migration.is_amended() { ViewSource::Winners } else { ViewSource::Raw };
+        let [interim, finished] = [first, ViewSource::Winners].map(|source| {
             text::substitute(&migration.view_query(source), |token| match token {
                 name if name == dynamic_table => Some(WINNERS.to_owned()),
                 column => stand_in_for_commit_times(column),
@@ -86,11 +87,18 @@ impl Migration {
     /// `sql` with the table as it is now in place of the raw table and the history table.
     fn on_todays_table(&self, sql: &str) -> String {
         let shape = &self.baseline.shape;
-        let tables = self.names.history.iter().chain([&self.names.raw]);
-        let mut today: Vec<_> =
-            tables.map(|table| (table.to_string(), shape.source.name.to_string())).collect();
-        let renames = self.aside_renames().into_iter();
-        today.extend(renames.map(|(own, aside)| (aside.to_string(), own.to_string())));
+        let (raw, source) = (self.names.raw.to_string(), shape.source.name.to_string());
+        let (history, mut today) = if self.is_amended() {
+            (format!("(SELECT {} FROM {raw})", self.stored_values()), Vec::new())
+        } else {
+            let renames = self.aside_renames().into_iter();
+            (
+                source.clone(),
+                Vec::from_iter(renames.map(|(own, aside)| (aside.to_string(), own.to_string()))),
+            )
+        };
+        today.extend(self.names.history.iter().map(|table| (table.to_string(), history.clone())));
+        today.push((raw, source));
         text::substitute(sql, |token| match today.iter().find(|(later, _)| later == token) {
             Some((_, now)) => Some(now.clone()),
             None => stand_in_for_commit_times(token).filter(|_| !shape.row_timestamps),

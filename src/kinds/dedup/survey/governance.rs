@@ -1,7 +1,7 @@
 //! The table's policies, tags and shares, and which of them cannot be carried safely.
 
 use super::Survey;
-use crate::catalog::{Kind, Policy, Tag};
+use crate::catalog::{Kind, Policy};
 use crate::error::Result;
 use crate::kinds::dedup::baseline::Shape;
 use crate::kinds::dedup::governance::Governance;
@@ -77,16 +77,11 @@ impl Survey<'_> {
     ) -> Result<()> {
         let objects = Vec::from_iter(expected.iter().map(|(kind, name, _)| (*kind, *name)));
         for ((kind, name, then), now) in expected.iter().zip(self.protections(&objects).await?) {
-            self.refuse_other_policies(name, then, &now);
             // Release 0.1.0 did not record the tags of the user's own view.
             let is_unrecorded = migration.baseline.shape.view.is_some() && then.tags.is_empty();
-            let is_new =
-                |tag: &&Tag| *kind == Kind::View && !is_unrecorded && !then.tags.contains(tag);
-            for tag in now.tags.iter().filter(is_new) {
-                let text = format!(
-                    "{name} has the {tag}, which would go as that view is replaced; unset it until then"
-                );
-                self.refuse("tags", text);
+            match *kind == Kind::View && !is_unrecorded {
+                true => self.refuse_changes_to_the_view(then, &now),
+                false => self.refuse_other_policies(name, then, &now),
             }
         }
         Ok(())
@@ -116,8 +111,8 @@ fn objection(migration: &Migration, policy: &Policy) -> Option<String> {
             "masks what v3's view finds the losers by, so readers would get duplicates; use v2";
         return Some(text.to_owned());
     }
-    if is_of_the_table && migration.must_hide_reloads() && masks_any(&migration.deciding_columns())
-    {
+    let has_an_interim_view = migration.must_hide_reloads() && !migration.is_amended();
+    if is_of_the_table && has_an_interim_view && masks_any(&migration.deciding_columns()) {
         return Some(
             "masks a column that decides which row wins. V1 leaves no mark on a new row, so until the \
              switch a view must rank the rows as each reader sees them, and would hide the wrong ones; \

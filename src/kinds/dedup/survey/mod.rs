@@ -37,7 +37,8 @@ pub async fn assess(client: &Client, plan: &DedupPlan) -> Result<Assessment<Base
     if let Some(baseline) = baseline.as_ref().filter(|_| is_owner) {
         let tested = survey.test_access(baseline).await;
         survey.attempt("privileges", "testing the owner's privileges", tested)?;
-        survey.test_checks(&baseline.shape).await?;
+        survey.open_the_legacy_table(&baseline.shape).await?;
+        survey.compile_the_reads().await?;
         survey.forecast(baseline).await?;
     }
     client.set_only_looking(false);
@@ -70,6 +71,9 @@ impl Survey<'_> {
     async fn read(&mut self) -> Result<Option<Baseline>> {
         let (client, plan) = (self.client, self.plan);
         let taken_at = self.start_the_clock().await?;
+        if self.refuse_another_migrations_view().await? {
+            return Ok(None);
+        }
         let Some(source) = self.find_source().await? else { return Ok(None) };
         let Some(table) =
             catalog::table(client, &source.name).await?.filter(|table| table.ordinary)
@@ -83,15 +87,7 @@ impl Survey<'_> {
             );
             return Ok(None);
         };
-        if table.retention_days == 0 {
-            let fix = format!("ALTER TABLE {} SET DATA_RETENTION_TIME_IN_DAYS = 1", source.name);
-            self.refuse(
-                "retention",
-                format!(
-                    "the table's retention is zero, and validation needs time travel; run `{fix}`"
-                ),
-            );
-        }
+        self.require_time_travel(&source.name, &table);
         let columns = catalog::columns(client, Kind::Table, &source.name).await?;
         let keys = catalog::keys(client, &source.name).await?;
         let view = if source.name == plan.table {
@@ -137,6 +133,9 @@ impl Survey<'_> {
             shows_refresh_times: false,
             neighbours: Neighbours::default(),
             is_search_optimized: table.search_optimization,
+            descent: None,
+            amendment: None,
+            pipes_watched_since: Vec::new(),
             shape,
         };
         let users = Users::read(client, &plan.table.database).await;
@@ -153,6 +152,16 @@ impl Survey<'_> {
         }
         self.judge_policies(&migration).await?;
         Ok(Some(baseline))
+    }
+
+    pub fn require_time_travel(&mut self, name: &ObjectName, table: &catalog::Table) {
+        if table.retention_days == 0 {
+            let fix = format!("ALTER TABLE {name} SET DATA_RETENTION_TIME_IN_DAYS = 1");
+            let text = format!(
+                "the table's retention is zero, and validation needs time travel; run `{fix}`"
+            );
+            self.refuse("retention", text);
+        }
     }
 
     async fn record_users(&mut self, baseline: &mut Baseline, users: &Users) -> Result<()> {
@@ -202,15 +211,14 @@ impl Survey<'_> {
         Ok(source.cloned())
     }
 
-    /// Opens the legacy table and compiles the plan's reads, so that a check that cannot run is
-    /// found before the cutover.
-    async fn test_checks(&mut self, shape: &Shape) -> Result<()> {
+    /// A check that cannot run must be found before the cutover.
+    pub async fn open_the_legacy_table(&mut self, shape: &Shape) -> Result<()> {
         let (client, plan) = (self.client, self.plan);
         if let Some(legacy) = &plan.dedup.legacy {
             let opened = LegacyTable::open(client, plan, legacy, shape).await;
             self.attempt("legacy", &format!("reading {}", legacy.table), opened)?;
         }
-        self.compile_the_reads().await
+        Ok(())
     }
 
     fn warn_of_writers(&mut self, shape: &Shape) {

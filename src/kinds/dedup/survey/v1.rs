@@ -161,20 +161,21 @@ impl Survey<'_> {
             else {
                 continue;
             };
-            if !status.is_running() {
-                let (name, state) = (&pipe.name, &status.execution_state);
-                self.refuse(
-                    "pipe_health",
-                    format!(
-                        "the pipe {name} is {state}, so files may be owed to it from long ago; \
-                         get it running first"
-                    ),
-                );
-            }
+            self.require_a_running_pipe(&pipe.name, &status);
             shape.pipes.push(record);
             health.push(status);
         }
         Ok(health)
+    }
+
+    pub fn require_a_running_pipe(&mut self, name: &ObjectName, status: &PipeStatus) {
+        if !status.is_running() {
+            let text = format!(
+                "the pipe {name} is {}, so files may be owed to it from long ago; get it running first",
+                status.execution_state
+            );
+            self.refuse("pipe_health", text);
+        }
     }
 
     async fn record_redirectable(

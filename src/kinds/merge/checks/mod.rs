@@ -6,7 +6,7 @@ mod rows;
 
 use async_trait::async_trait;
 
-pub use self::rows::{RecordTheOriginal, describe};
+pub use self::rows::{ORIGINAL_ROWS, RecordTheOriginal, describe};
 use super::steps::name::Holder;
 use super::{KIND, Migration, check};
 use crate::catalog::{self, Kind, Scope};
@@ -51,6 +51,10 @@ const REPLAYS: usize = 5;
 #[derive(Clone, Copy)]
 pub enum Occasion {
     Validation,
+    /// Before readers are switched to an amendment's dynamic table, which has refreshed by then.
+    BesideTheOld,
+    /// After an amendment that has built nothing.
+    InPlace,
     SignOff,
     /// A retirement may be resumed long after the health sample that let it start.
     Retirement,
@@ -76,6 +80,10 @@ impl Step for Checks {
                 BEFORE_THE_SWITCH
             }
             Occasion::Validation => AFTER_THE_SWITCH,
+            Occasion::BesideTheOld => {
+                &[Check::COLUMNS, Check::GOVERNANCE, check::STATEMENT, Check::REFRESH]
+            }
+            Occasion::InPlace => &[Check::REFRESH, Check::READERS],
             Occasion::SignOff => &[check::STATEMENT, check::CHANGES, check::ORIGINAL],
             Occasion::Retirement => &[Check::REFRESH, Check::READERS, check::ORIGINAL],
         };
@@ -90,6 +98,9 @@ impl Migration {
     pub(super) async fn take_sample(&self, cx: Context<'_>) -> Result<Sample> {
         let task = &self.shape().task.name;
         let checks = self.run_checks(cx, IN_A_SAMPLE, REPLAYS_IN_A_SAMPLE).await?;
+        if !self.has_the_pipeline(cx.replay) {
+            return Ok(Sample { checks, ..Sample::default() });
+        }
         let is_gone = catalog::tasks(cx.client, Scope::Named(task)).await?.is_empty();
         let warning = format!("the task {task} is gone, so a rollback needs it made again");
         Ok(Sample {
@@ -126,7 +137,7 @@ impl Migration {
         let (client, shape) = (cx.client, self.shape());
         match id {
             Check::COLUMNS => self.columns(client).await,
-            Check::DIFFERENCE => self.difference(client).await,
+            Check::DIFFERENCE => self.difference(client, &self.names.original).await,
             Check::GOVERNANCE => self.governance(client).await,
             check::ORIGINAL => self.check_the_original(cx).await,
             Check::REFRESH => self.refresh_health(client).await,
@@ -155,10 +166,15 @@ impl Migration {
         ))
     }
 
-    fn internals(&self) -> Internals<'_> {
+    pub(super) fn internals(&self) -> Internals<'_> {
         Internals {
             plan: &self.plan,
-            names: self.names.internal(),
+            names: self
+                .names
+                .internal()
+                .into_iter()
+                .chain(self.descent.superseded_names())
+                .collect(),
             readers: &self.shape().readers,
             original: &self.names.original,
             keepers: &[],

@@ -15,7 +15,10 @@ use crate::catalog::{Column, refresh_history};
 use crate::compare::{Comparison, Difference};
 use crate::engine::Context;
 use crate::error::Result;
-use crate::journal::{Finding, Status, could_not_run, named};
+use crate::journal::{Check, Finding, Status, could_not_run, named};
+use crate::kinds::merge::amendment::FORKED_AT;
+use crate::kinds::merge::baseline::Shape;
+use crate::kinds::merge::pipeline::Statement;
 use crate::kinds::merge::sql::{at_stream, at_time};
 use crate::kinds::merge::{Migration, check};
 use crate::warehouse::{Client, instant, tally};
@@ -85,7 +88,7 @@ impl Evidence {
         self.wrong_rows += unmatched.max((!found.equal).into());
         (self.refreshes, self.changes) = (self.refreshes + 1, self.changes + changes);
         self.samples.extend(
-            found.samples.iter().map(|it| it.describe(["the dynamic table", "the old statement"])),
+            found.samples.iter().map(|it| it.describe(["the dynamic table", "the statement"])),
         );
         self.left_out.extend(left_out);
         self.left_out.sort();
@@ -96,7 +99,7 @@ impl Evidence {
     fn into_finding(self) -> Finding {
         let Self { refreshes, changes, wrong_rows, left_out, .. } = &self;
         let mut examined =
-            format!("against the old statement (changes: {changes}, batches: {refreshes})");
+            format!("against the statement (changes: {changes}, batches: {refreshes})");
         if !left_out.is_empty() {
             examined += &format!(", apart from {}", left_out.join(", "));
         }
@@ -125,7 +128,7 @@ impl Migration {
     ) -> Result<Finding> {
         let mut evidence =
             cx.replay.finding(check::STATEMENT).map(Evidence::of).unwrap_or_default();
-        let replayed = self.replay_refreshes(cx.client, &mut evidence, limit).await;
+        let replayed = self.replay_refreshes(cx, &mut evidence, limit).await;
         let nulls = match replayed {
             Ok(()) => self.count_forbidden_nulls(cx.client, &self.shape().target.columns).await,
             Err(error) => Err(error),
@@ -155,26 +158,66 @@ impl Migration {
         Ok(client.read(&sql).await?.single()?.count("EMPTY_ROWS")?)
     }
 
-    async fn replay_refreshes(
+    /// The check `changed_rows`: what the statement of `shape` would have made of the latest refreshes.
+    pub async fn rows_changed_by(&self, client: &Client, shape: &Shape) -> Result<Finding> {
+        const ID: Check = Check::CHANGED_ROWS;
+        let (mut evidence, (mut batches, _)) =
+            (Evidence::default(), self.batches(client, None).await?);
+        self.replay_the_latest(client, &shape.statement, &mut batches, &mut evidence, REPLAYS)
+            .await?;
+        let Evidence { refreshes, changes, wrong_rows, .. } = evidence;
+        if refreshes == 0 {
+            return Ok(Finding::not_applicable(
+                ID,
+                "no recent refresh had changes to try the statement on",
+            ));
+        }
+        let examined =
+            format!("the new statement, on the last {changes} changes in {refreshes} batches");
+        let finding = Finding::new(ID, examined, json!(evidence));
+        let fault = named!("rows_changed", "rows that it would have left otherwise");
+        Ok(Finding { samples: evidence.samples, ..finding }.faults(wrong_rows, fault))
+    }
+
+    async fn replay_the_latest(
         &self,
         client: &Client,
+        statement: &Statement,
+        batches: &mut Vec<Batch>,
         evidence: &mut Evidence,
         limit: usize,
     ) -> Result<()> {
-        let has_the_backlog = self.require_the_same_stream(client).await.is_ok();
-        let (mut batches, last) = self.batches(client, has_the_backlog).await?;
         for _ in 0..limit {
-            let Some((batch, changes)) =
-                self.take_latest_with_changes(client, &mut batches).await?
+            let Some((batch, changes)) = self.take_latest_with_changes(client, batches).await?
             else {
                 break;
             };
             if !evidence.replayed.contains(&batch.end)
-                && let Some(found) = self.replay(client, &batch).await?
+                && let Some(found) = self.replay(client, statement, &batch).await?
             {
                 evidence.add(batch.end, changes, found);
             }
         }
+        Ok(())
+    }
+
+    async fn replay_refreshes(
+        &self,
+        Context { client, replay }: Context<'_>,
+        evidence: &mut Evidence,
+        limit: usize,
+    ) -> Result<()> {
+        let (shape, is_first) = (self.shape(), self.has_the_first_table());
+        // An amendment's statement is meant to differ from the task's.
+        let statement =
+            shape.tasks_statement.as_ref().filter(|_| is_first).unwrap_or(&shape.statement);
+        let has_the_backlog = is_first && self.require_the_same_stream(client).await.is_ok();
+        let start = match has_the_backlog {
+            true => Some(at_stream(&shape.stream.name)),
+            false => replay.captured(&FORKED_AT)?.map(|at| at_time(&instant(at))),
+        };
+        let (mut batches, last) = self.batches(client, start).await?;
+        self.replay_the_latest(client, statement, &mut batches, evidence, limit).await?;
         // With no refresh left to try, the whole backlog is tried as one batch. Other rows would
         // show only that batches matter, but the same rows are evidence.
         if let Some(last) = last.filter(|_| evidence.refreshes == 0 && has_the_backlog && limit > 1)
@@ -183,7 +226,7 @@ impl Migration {
                 (at_stream(&self.shape().stream.name), self.names.original.to_string());
             let backlog = Batch { start, before, ..last };
             if let Ok(changes @ 1..) = self.count_changes(client, &backlog.start, backlog.end).await
-                && let Ok(Some(found)) = self.replay(client, &backlog).await
+                && let Ok(Some(found)) = self.replay(client, statement, &backlog).await
                 && found.0.equal
             {
                 evidence.add(backlog.end, changes, found);
@@ -193,11 +236,12 @@ impl Migration {
     }
 
     /// The refreshes that time travel still reaches and that may have had changes,
-    /// oldest first. Also the latest of all.
+    /// oldest first. Also the latest of all. `first_start` is the `AT` clause of the changes that the
+    /// refresh after the backfill took, if it is known.
     async fn batches(
         &self,
         client: &Client,
-        has_the_backlog: bool,
+        first_start: Option<String>,
     ) -> Result<(Vec<Batch>, Option<Batch>)> {
         let (shape, table) = (self.shape(), &self.names.dynamic_table);
         let days = shape.sources().chain([&shape.target]).map(|it| it.retention_days).min();
@@ -218,9 +262,8 @@ impl Migration {
             if !batch.before.is_empty() && row.optional("REFRESH_ACTION") != Some("NO_DATA") {
                 batches.push(batch.clone());
             }
-            // The refresh after the backfill starts where the task's stream still stands.
             previous = match row.optional("REFRESH_TRIGGER") {
-                Some("CREATION") => has_the_backlog.then(|| (at_stream(&shape.stream.name), after)),
+                Some("CREATION") => first_start.clone().map(|start| (start, after)),
                 _ => {
                     last = Some(batch);
                     Some((at_time(&instant(end)), after))
@@ -263,16 +306,16 @@ impl Migration {
         Ok(client.read(&sql).await?.single()?.count("CHANGED_ROWS")?)
     }
 
-    /// How the rows after the batch differ from the old statement's, and the columns that were left
+    /// How the rows after the batch differ from those of `statement`, and the columns that were left
     /// out. None if the clock decides them all.
     async fn replay(
         &self,
         client: &Client,
+        statement: &Statement,
         batch: &Batch,
     ) -> Result<Option<(Difference, Vec<String>)>> {
         let shape = self.shape();
-        let (statement, all) =
-            (shape.tasks_statement.as_ref().unwrap_or(&shape.statement), &shape.target.columns);
+        let all = &shape.target.columns;
         let query = statement.with_tables(&statement.as_a_query(all), |table| match table {
             _ if *table == statement.target => format!("(SELECT * FROM {})", batch.before),
             _ if *table == shape.stream.name => self.changes_between(&batch.start, batch.end),

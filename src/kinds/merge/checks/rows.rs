@@ -9,9 +9,10 @@ use crate::engine::{Capture, Context, Probe, Step};
 use crate::error::Result;
 use crate::journal::{CaptureKey, Check, Finding, StepName, named};
 use crate::kinds::merge::{Migration, check};
-use crate::warehouse::{Client, Ident, list};
+use crate::warehouse::{Client, Ident, ObjectName, list};
 
-const ORIGINAL_ROWS: CaptureKey<Digest> = named!("original_rows", "digest of the original rows");
+pub const ORIGINAL_ROWS: CaptureKey<Digest> =
+    named!("original_rows", "digest of the original rows");
 
 pub fn describe(columns: &[Column]) -> String {
     list(columns.iter().map(|column| format!("{} {}", column.name, column.data_type)))
@@ -24,15 +25,20 @@ impl Migration {
     }
 
     pub async fn compare_with_the_original(&self, client: &Client) -> Result<Difference> {
-        let sides = [&self.names.dynamic_table, &self.names.original].map(ToString::to_string);
+        self.compare_with(client, &self.names.original).await
+    }
+
+    async fn compare_with(&self, client: &Client, table: &ObjectName) -> Result<Difference> {
+        let sides = [&self.names.dynamic_table, table].map(ToString::to_string);
         let columns = &self.shape().target.columns;
         let comparison =
             Comparison::within(client, [&sides[0], &sides[1]], columns, self.primary_key());
         Ok(comparison.run(self.plan.difference).await?)
     }
 
-    pub(super) async fn difference(&self, client: &Client) -> Result<Finding> {
-        let found = self.compare_with_the_original(client).await?;
+    /// Compares the dynamic table with its `backfill`.
+    pub async fn difference(&self, client: &Client, backfill: &ObjectName) -> Result<Finding> {
+        let found = self.compare_with(client, backfill).await?;
         let ([new, old], [extra, missing]) = (found.rows, found.unmatched.unwrap_or_default());
         let examined =
             format!("{new} rows of the dynamic table against {old} of the table, in every column");
@@ -112,8 +118,8 @@ impl Migration {
     pub async fn check_the_original(&self, cx: Context<'_>) -> Result<Finding> {
         const ID: Check = check::ORIGINAL;
         let name = &self.names.original.name;
-        if !self.has_the_original(cx.client).await? {
-            return Ok(Finding::not_applicable(ID, format!("{name} is gone")));
+        if !self.has_the_pipeline(cx.replay) || !self.has_the_original(cx.client).await? {
+            return Ok(Finding::not_applicable(ID, format!("{name} is gone, or retired")));
         }
         let Some(then) = cx.replay.captured(&ORIGINAL_ROWS)? else {
             return Ok(Finding::inconclusive(

@@ -56,7 +56,7 @@ impl Migration {
         ours.ok_or_else(|| Mismatch::new(name, expected, object).into())
     }
 
-    fn mark(&self, view: Holder) -> String {
+    pub fn mark(&self, view: Holder) -> String {
         format!("/* {}: {} */", self.stamp.as_str(), view.description())
     }
 
@@ -68,7 +68,7 @@ impl Migration {
         Protection { policies: Vec::new(), tags: tags.cloned().collect() }
     }
 
-    fn view_statement(
+    pub fn view_statement(
         &self,
         name: &ObjectName,
         view: Holder,
@@ -87,12 +87,12 @@ impl Migration {
         if replaces { view.replace(name) } else { view.create(name) }
     }
 
-    fn baseline_comments(&self) -> Comments {
+    pub fn baseline_comments(&self) -> Comments {
         let target = &self.shape().target;
         Comments::of(target.object.comment.as_deref(), &target.columns)
     }
 
-    async fn comments_on(&self, client: &Client, name: &ObjectName) -> Result<Comments> {
+    pub async fn comments_on(&self, client: &Client, name: &ObjectName) -> Result<Comments> {
         self.baseline_comments().now_on(client, name, Ident::clone).await
     }
 }

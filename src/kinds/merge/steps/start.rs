@@ -13,7 +13,7 @@ use crate::warehouse::Client;
 
 impl Migration {
     /// Whether our copy of the stream exists. Another stream under its name is an error.
-    async fn has_a_start(&self, client: &Client) -> Result<bool> {
+    pub async fn has_a_start(&self, client: &Client) -> Result<bool> {
         let (name, stamp) = (&self.names.start, self.stamp.as_str());
         match catalog::streams(client, Scope::Named(name)).await?.pop() {
             Some(stream) if stream.comment.as_deref() != Some(stamp) => {

@@ -232,9 +232,7 @@ impl Step for MoveTheStream {
             if table.is_active() {
                 return Ok(Probe::Change(self.suspend()));
             }
-            let sql =
-                format!("SELECT 1 FROM {} WHERE STATE = 'EXECUTING'", refresh_history(&table.name));
-            if !client.glance(&sql).await?.cells.is_empty() {
+            if refresh::is_executing(client, &table.name).await? {
                 return Ok(Probe::Wait(format!(
                     "waiting for {} to finish its refresh",
                     table.name
@@ -292,7 +290,7 @@ impl Migration {
                 Err(Error::refused(format!("the stream {name} has gone stale"))
                     .with_hint("roll back"))
             }
-            Some(stream) if stream.created_on <= self.baseline.taken_at => Ok(()),
+            Some(stream) if stream.created_on <= self.descent.began_at => Ok(()),
             other => {
                 let found = if other.is_some() { "a newer one" } else { "nothing" };
                 Err(Mismatch::new(name, "the stream that the baseline saw", found).into())

@@ -1,10 +1,11 @@
 //! The privileges that a migration and its rollback need, and whose rights the statement runs with.
 
 use super::Survey;
-use crate::catalog::{Grantee, Kind};
+use crate::catalog::{Grantee, Kind, Policy};
 use crate::error::Result;
 use crate::kinds::merge::baseline::{Baseline, Shape};
 use crate::kinds::merge::plan::MergePlan;
+use crate::steps::Dependants;
 use crate::survey::Needs;
 
 impl Shape {
@@ -20,6 +21,18 @@ impl Shape {
         needs.add(format!("TABLE {}", self.landing.name()), &["SELECT"]);
         needs
     }
+
+    /// To make a dynamic table of this shape, and put the view over it.
+    pub fn add_to_build(&self, needs: &mut Needs, dependants: &Dependants) {
+        let schema = format!("SCHEMA {}", self.target.name().schema_path());
+        needs.add(schema, &["CREATE VIEW", "CREATE DYNAMIC TABLE", "CREATE STREAM"]);
+        for source in self.sources() {
+            needs.add_to_reach(source.name());
+            needs.add(format!("TABLE {}", source.name()), &["SELECT"]);
+        }
+        needs.add_to_redefine(dependants);
+        needs.add_to_carry(&self.protection);
+    }
 }
 
 impl Survey<'_> {
@@ -31,30 +44,27 @@ impl Survey<'_> {
         let plan = self.plan;
         self.require_ownership_of(vec![(&plan.table, &shape.target.grants)], &shape.future_grants);
         let mut needs = shape.needs_to_go_back(plan, true);
-        let schema = format!("SCHEMA {}", plan.table.schema_path());
-        needs.add(schema, &["CREATE VIEW", "CREATE DYNAMIC TABLE", "CREATE STREAM"]);
-        for lookup in &shape.lookups {
-            needs.add_to_reach(lookup.name());
-            needs.add(format!("TABLE {}", lookup.name()), &["SELECT"]);
-        }
+        shape.add_to_build(&mut needs, dependants);
         needs.add_to_operate(&shape.task, &plan.owner);
-        needs.add_to_redefine(dependants);
-        needs.add_to_carry(&shape.protection);
         self.require(needs).await?;
         self.require_the_same_sight(shape).await?;
         self.warn_of_untestable(&shape.readers).await
     }
 
+    pub async fn policies_that_the_statement_meets(
+        &mut self,
+        shape: &Shape,
+    ) -> Result<Vec<Policy>> {
+        let sources = Vec::from_iter(shape.sources().map(|source| (Kind::Table, source.name())));
+        let of_sources = self.client.with_every_role(self.protections(&sources)).await?;
+        let of_sources = of_sources.into_iter().flat_map(|it| it.policies);
+        Ok(of_sources.chain(shape.protection.policies.clone()).collect())
+    }
+
     /// A policy could show the refreshes other rows than it showed the task.
     async fn require_the_same_sight(&mut self, shape: &Shape) -> Result<()> {
-        let (client, owner) = (self.client, &self.plan.owner);
-        let sources = Vec::from_iter(shape.sources().map(|source| (Kind::Table, source.name())));
-        let of_sources = client.with_every_role(self.protections(&sources)).await?;
-        let policies = of_sources
-            .into_iter()
-            .flat_map(|it| it.policies)
-            .chain(shape.protection.policies.clone());
-        let policies = Vec::from_iter(policies);
+        let (owner, policies) =
+            (&self.plan.owner, self.policies_that_the_statement_meets(shape).await?);
         let mut runners = shape.procedures.iter().map(|it| &it.grants).chain([&shape.task.grants]);
         let stranger = runners
             .find_map(|it| it.owner.clone().filter(|it| *it != Grantee::Role(owner.clone())));

@@ -104,15 +104,7 @@ impl Survey<'_> {
         let (client, name) = (self.client, &self.plan.table);
         let (then, now) =
             (migration.protection_of_the_view(), self.protections(&[(Kind::View, name)]).await?);
-        for now in now {
-            self.refuse_other_policies(name, &then, &now);
-            for tag in now.tags.iter().filter(|tag| !then.tags.contains(tag)) {
-                let text = format!(
-                    "{name} has the {tag}, which would go as that view is replaced; unset it until then"
-                );
-                self.refuse("tags", text);
-            }
-        }
+        now.iter().for_each(|now| self.refuse_changes_to_the_view(&then, now));
         let built_at = refresh::read(client, &migration.dynamic_table()).await?.data_timestamp;
         if !migration.has_changes_since(client, built_at).await? {
             let text = "the dynamic table has waited longer than the landing table's retention, and could \

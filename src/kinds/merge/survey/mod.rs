@@ -7,13 +7,12 @@ mod neighbours;
 use chrono::TimeDelta;
 
 use super::baseline::{Baseline, Shape, TableRecord};
-use super::pipeline::{Named, Pipeline};
+use super::pipeline::{Named, Pipeline, Statement};
 use super::plan::MergePlan;
 use super::sql::at_stream;
 use super::{Migration, Names};
 use crate::catalog::{self, Definition, Kind, Scope, Users, text};
 use crate::error::{Error, Result};
-use crate::steps::{Claimant, Stamp};
 use crate::survey::Assessment;
 use crate::warehouse::{Client, ObjectName, WarehouseError, code};
 
@@ -44,7 +43,9 @@ pub async fn assess(client: &Client, plan: &MergePlan) -> Result<Assessment<Base
         if !survey.is_refused_for_good() {
             let counted = survey.count_the_backlog(&baseline.shape).await;
             survey.attempt("stream", "reading the stream's changes", counted)?;
-            survey.forecast(baseline).await?;
+            let migration = Migration::unstarted(plan, baseline.clone());
+            let create = migration.create_dynamic_table(&plan.table, &baseline.shape.stream.name);
+            survey.forecast(&create).await?;
         }
     }
     client.set_only_looking(false);
@@ -65,8 +66,11 @@ impl Survey<'_> {
     async fn read(&mut self) -> Result<Option<Baseline>> {
         let (client, plan, table) = (self.client, self.plan, &self.plan.table);
         let taken_at = self.start_the_clock().await?;
+        if self.refuse_another_migrations_view().await? {
+            return Ok(None);
+        }
         let (target, size) = self.read_table(table).await?;
-        self.refuse_taken_names().await?;
+        self.refuse_taken_names(&Names::of(table).internal()).await?;
         let users = Users::read(client, &table.database).await?;
         let pipeline = Pipeline::read(client, &users, (table, &target.columns), plan.named()).await;
         let Some(pipeline) = self.attempt("pipeline", "reading the task", pipeline)? else {
@@ -77,12 +81,7 @@ impl Survey<'_> {
         let unreadable =
             || Error::refused(format!("the table of the stream {} is gone or hidden", stream.name));
         let (landing, _) = self.read_table(&stream.source().ok_or_else(unreadable)?).await?;
-        let mut lookups = Vec::new();
-        for name in
-            statement.sources.iter().filter(|name| ![&stream.name, landing.name()].contains(name))
-        {
-            lookups.push(self.read_table(name).await?.0);
-        }
+        let lookups = self.read_the_lookups(&statement, [&stream.name, landing.name()]).await?;
         let protection = self.protections(&[(Kind::Table, table)]).await?.pop().unwrap_or_default();
         for policy in &protection.policies {
             self.judge_policy(policy).await?;
@@ -127,10 +126,24 @@ impl Survey<'_> {
         self.warn_of_metric_functions(table, "stay on the original table").await?;
         let dependants = self.record_dependants(&shape, &users, &shares).await?;
         self.refuse_other_users(&shape, &users);
-        Ok(Some(Baseline { taken_at, rows: size.rows, bytes: size.bytes, shape, dependants }))
+        let (rows, bytes) = (size.rows, size.bytes);
+        Ok(Some(Baseline { taken_at, rows, bytes, shape, dependants, descent: None, amends: None }))
     }
 
-    async fn read_table(&self, name: &ObjectName) -> Result<(TableRecord, catalog::Table)> {
+    /// The tables that `statement` reads, besides its stream and landing table.
+    pub async fn read_the_lookups(
+        &self,
+        statement: &Statement,
+        feed: [&ObjectName; 2],
+    ) -> Result<Vec<TableRecord>> {
+        let mut lookups = Vec::new();
+        for name in statement.sources.iter().filter(|name| !feed.contains(name)) {
+            lookups.push(self.read_table(name).await?.0);
+        }
+        Ok(lookups)
+    }
+
+    pub async fn read_table(&self, name: &ObjectName) -> Result<(TableRecord, catalog::Table)> {
         let client = self.client;
         let missing =
             || Error::refused(format!("{name} does not exist, or none of your roles can see it"));
@@ -155,9 +168,8 @@ impl Survey<'_> {
         Ok((record, table))
     }
 
-    async fn refuse_taken_names(&mut self) -> Result<()> {
-        let (family, ours) =
-            (Scope::Family(&self.plan.table), Names::of(&self.plan.table).internal());
+    pub async fn refuse_taken_names(&mut self, ours: &[ObjectName]) -> Result<()> {
+        let family = Scope::Family(&self.plan.table);
         let objects = catalog::objects(self.client, family).await?.into_iter().map(|it| it.name);
         let streams = catalog::streams(self.client, family).await?.into_iter().map(|it| it.name);
         for name in objects.chain(streams).filter(|name| ours.contains(name)) {
@@ -192,7 +204,11 @@ impl Survey<'_> {
             let text = "it differs from the task's, and the check `statement` holds the refreshes to the task's";
             self.warn("statement", text);
         }
-        // A refresh fails for good once the changes that it needs have expired.
+        self.require_enough_history(shape);
+    }
+
+    /// A refresh fails for good once the changes that it needs have expired.
+    pub fn require_enough_history(&mut self, shape: &Shape) {
         let two_lags = TimeDelta::from_std(self.plan.target_lag * 2).unwrap_or(TimeDelta::MAX);
         let days = (two_lags - TimeDelta::seconds(1)).num_days().unsigned_abs() + 1;
         for source in shape.sources().filter(|source| source.retention_days < days) {
@@ -225,11 +241,8 @@ impl Survey<'_> {
     }
 
     /// Asks the account whether it takes the statement, which Snowflake leaves open for some functions.
-    async fn forecast(&mut self, baseline: &Baseline) -> Result<()> {
-        let (stamp, claimant) = (Stamp::of(uuid::Uuid::nil()), Claimant::placeholder());
-        let migration = Migration::new(self.plan, baseline.clone(), stamp, claimant);
-        let create = migration.create_dynamic_table(&self.plan.table, &baseline.shape.stream.name);
-        let objection = match catalog::forecast(self.client, &create).await {
+    pub async fn forecast(&mut self, create: &str) -> Result<()> {
+        let objection = match catalog::forecast(self.client, create).await {
             Ok(Some(forecast)) if forecast.is_expect_failure => {
                 forecast.expect_failure_reason.unwrap_or_default()
             }

@@ -1,5 +1,7 @@
 //! What a run knows of its migration, from replaying the journal's entries in order.
 
+mod inheritance;
+
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
@@ -7,15 +9,14 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use uuid::Uuid;
 
+pub use self::inheritance::Bequest;
 use crate::error::Result;
 use crate::journal::{
     APPROVAL, Basis, CaptureKey, Captured, Check, Detail, FILE_DECISIONS, FileDecision, Finding,
-    Health, JournalError, LOST_LEDGER, Lifecycle, LostLedger, Named, Phase, Reach, Rules, Signal,
-    Started, Status, StepName, WINDOW_ENDS, Waiver, failed, failure_of,
+    Health, JournalError, LOST_LEDGER, Lifecycle, LostLedger, Named, Phase, REVISED_BASELINE,
+    Reach, Rules, Signal, Started, Status, StepName, WINDOW_ENDS, Waiver, failed, failure_of,
 };
-use crate::ledger::{
-    Entry, Event, Filter, Halt, Id, LOADS_RUN, Ledger, NewEntry, PAUSE_PIPES, released,
-};
+use crate::ledger::{Entry, Event, Halt, Id, LOADS_RUN, Ledger, NewEntry, PAUSE_PIPES, released};
 
 /// How much of an entry's hash the marker holds.
 const HASH_DIGITS: usize = 12;
@@ -36,6 +37,8 @@ pub struct Replay {
     /// The digest that the run is held to. None where the operator vouches for it.
     pub approval: Option<String>,
     pub is_signed_off: bool,
+    /// The migration that this one amends.
+    pub amends: Option<Uuid>,
     /// The warnings of the last health sample.
     pub warnings: Vec<String>,
     basis: Option<Basis>,
@@ -101,6 +104,7 @@ impl Replay {
             lost_ledger: None,
             approval: None,
             is_signed_off: false,
+            amends: None,
             warnings: Vec::new(),
             basis: None,
             run: 0,
@@ -114,17 +118,27 @@ impl Replay {
     }
 
     pub async fn read(ledger: &Ledger, migration: Uuid, rules: &'static Rules) -> Result<Self> {
-        let mut replay = Self::new(rules);
-        for entry in ledger.entries(&Filter::of_migration(migration)).await? {
-            replay.absorb(&entry)?;
+        let mut entries = ledger.entries_to_replay(migration).await?;
+        // Of the earlier samples, only one that ends a waiver has a lasting effect.
+        let mut ends_of_waivers = Vec::new();
+        for entry in entries.iter().filter(|entry| entry.record.event == Event::Waiver) {
+            let waiver = Waiver::<String>::of(&entry.record)?;
+            if let Some(check) = rules.check(&waiver.check)
+                && waiver.of_check(check).is_of_a_check_that_could_not_run()
+            {
+                let end = ledger.first_sample_failing(migration, check.id, entry.seq).await?;
+                ends_of_waivers.extend(end);
+            }
         }
-        Ok(replay)
+        entries.extend(ends_of_waivers);
+        entries.sort_by_key(|entry| entry.seq);
+        let mut replay = Self::new(rules);
+        entries.iter().try_for_each(|entry| replay.absorb(entry)).map(|()| replay)
     }
 
     /// Takes in what an earlier migration of the table captured, whatever its kind was.
     pub(super) async fn inherit(&mut self, ledger: &Ledger, earlier: Uuid) -> Result<()> {
-        let entries = ledger.entries(&Filter::of_migration(earlier)).await?;
-        for entry in entries.iter().filter(|entry| entry.record.event == Event::Captured) {
+        for entry in ledger.captures(earlier).await? {
             let captured = Captured::of(&entry.record)?;
             let (id, value) = captured.id_and_value()?;
             let stored = Stored { value: value.clone(), at: entry.at, run: 0 };
@@ -162,6 +176,7 @@ impl Replay {
             Event::Started => {
                 let started = Started::of(entry)?;
                 (self.basis, self.approval) = (started.migration, started.approval);
+                started.amends.map_or(Ok(()), |inheritance| self.take_over(inheritance, at))?;
             }
             Event::Captured | Event::Takeover => {
                 let captured = Captured::of(entry)?;
@@ -176,13 +191,7 @@ impl Replay {
                 checks.into_iter().try_for_each(|finding| self.note(finding, true))?;
                 self.warnings = warnings;
             }
-            Event::Waiver => {
-                let waiver = Waiver::<String>::of(entry)?;
-                // `waive` takes the checks of every kind, and another kind's has no effect.
-                if let Some(check) = self.rules.check(&waiver.check) {
-                    self.waivers.insert(check.id, waiver.of_check(check));
-                }
-            }
+            Event::Waiver => self.accept(Waiver::of(entry)?),
             Event::SignOff => self.is_signed_off = true,
             Event::Resumed => self.run += 1,
             Event::Transition => self.phase_began_in = self.run,
@@ -211,11 +220,24 @@ impl Replay {
         Ok(self.rules.route.phase(name).ok_or_else(|| JournalError::unknown("phase", name))?)
     }
 
+    fn check_named(&self, id: &str) -> Result<Check> {
+        Ok(self.rules.check(id).ok_or_else(|| JournalError::unknown("check", id))?)
+    }
+
+    /// `waive` takes the checks of every kind, and another kind's has no effect.
+    fn accept(&mut self, waiver: Waiver<String>) {
+        if let Some(check) = self.rules.check(&waiver.check) {
+            self.waivers.insert(check.id, waiver.of_check(check));
+        }
+    }
+
     fn keep(&mut self, captured: &Captured, at: DateTime<Utc>) -> Result<()> {
         let (id, value) = captured.id_and_value()?;
         let stored = Stored { value: value.clone(), at, run: self.run };
         if id == APPROVAL.id {
             self.approval = stored.read()?;
+        } else if let Some(basis) = self.basis.as_mut().filter(|_| id == REVISED_BASELINE.id) {
+            basis.baseline = value.clone();
         } else if id == LOST_LEDGER.id {
             let lost: LostLedger = stored.read()?;
             self.phase_named(&lost.reached)?;
@@ -240,8 +262,7 @@ impl Replay {
     }
 
     fn note(&mut self, finding: Finding<String>, is_from_a_sample: bool) -> Result<()> {
-        let check = self.rules.check(&finding.id);
-        let check = check.ok_or_else(|| JournalError::unknown("check", &finding.id))?;
+        let check = self.check_named(&finding.id)?;
         // Once a sample has failed, an earlier waiver no longer excuses a check that cannot run.
         if is_from_a_sample && finding.status == Status::Failed {
             let lasting = self.waivers.remove(check.id).and_then(|waiver| waiver.of_seen_faults());
@@ -376,6 +397,12 @@ impl Replay {
     /// Whether `check` has run in `phase` since the last stop.
     pub fn has_just_checked(&self, check: Check, phase: Phase) -> bool {
         self.findings.get(check.id).is_some_and(|it| (it.phase, it.run) == (phase, self.run))
+    }
+
+    /// The latest finding of `check`, if it is from the present phase and a waiver covers it.
+    pub fn waived_in_this_phase(&self, check: Check) -> Option<&Finding> {
+        let found = self.findings.get(check.id).filter(|found| found.phase == self.phase())?;
+        Some(&found.finding).filter(|it| self.judged((*it).clone()).status == Status::Waived)
     }
 
     pub fn waiver(&self, check: Check) -> Option<&Waiver> {
