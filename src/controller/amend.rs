@@ -8,6 +8,7 @@ use crate::contract::{Kinds, PlanFile};
 use crate::engine::{Journal, Progress, Replay};
 use crate::error::{Error, Result};
 use crate::journal::Phase;
+use crate::plan::Common;
 use crate::steps::Stamp;
 use crate::survey::{Predecessor, Proposal};
 use crate::warehouse::Client;
@@ -41,6 +42,20 @@ impl Upkeep {
 }
 
 impl Controller {
+    /// Undoing an amendment that has changed the approvers changes them too.
+    pub(super) async fn guard_the_approvers(
+        &self,
+        journal: &Journal<'_>,
+        plan: &Common,
+    ) -> Result<()> {
+        let Some(amended) = journal.replay.amends else { return Ok(()) };
+        let replay = Replay::read(&self.ledger, amended, journal.replay.rules).await?;
+        if StoredPlan::read(&self.kinds, &replay)?.file.plan.approvers == plan.approvers {
+            return Ok(());
+        }
+        self.require_an_approver(plan, "roll back the amendment that named them")
+    }
+
     pub(super) async fn amend(
         &self,
         journal: &mut Journal<'_>,

@@ -30,6 +30,7 @@ impl Controller {
                     confirm(table, &question)?;
                     return self.resume_rollback(journal, &*migration).await;
                 }
+                Phase::Observe => self.guard_the_approvers(journal, migration.plan()).await?,
                 _ => {}
             }
             self.runner_as_owner(journal, &*migration).await?;

@@ -24,6 +24,7 @@ pub struct Amends<B> {
     pub stamp: Stamp,
     /// The comment of that migration's marker. None if it is retired, and so has none.
     pub marker: Option<String>,
+    /// The earliest that the amendment's own window may end.
     pub window_ends: Option<DateTime<Utc>>,
     /// That of its dynamic table. None if that is gone.
     pub schedule: Option<Schedule>,

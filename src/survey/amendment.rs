@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -42,6 +43,8 @@ pub struct Changes {
     pub words: Vec<String>,
     /// Whether one of them cannot be mended in place.
     pub rebuilds: bool,
+    /// By how much the plan lengthens the observation that is under way.
+    longer_window: TimeDelta,
 }
 
 impl Changes {
@@ -106,7 +109,7 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
     /// the plan's. Gives that schedule, unless the table is gone.
     pub async fn compare_with_the_plan(
         &mut self,
-        earlier: &Common,
+        (earlier, predecessor): (&Common, &Predecessor<'_>),
         (table, lag): (&Owned, Duration),
         changes: &mut Changes,
     ) -> Result<Option<Schedule>> {
@@ -116,6 +119,11 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
         changes.of_a_setting("approvers", plan.approvers != earlier.approvers);
         changes.of_a_setting("files", plan.files != earlier.files);
         changes.of_a_setting("read_cost", plan.read_cost != earlier.read_cost);
+        if !predecessor.is_retired() && plan.observe > earlier.observe {
+            changes.in_place("the plan's `observe` is longer".to_owned());
+            changes.longer_window =
+                TimeDelta::from_std(plan.observe - earlier.observe).unwrap_or(TimeDelta::MAX);
+        }
         if !table.exists(self.client).await? {
             changes.by_rebuilding(format!("{} is gone", table.name.name));
             return Ok(None);
@@ -160,7 +168,9 @@ impl<P: Deref<Target = Common>> Survey<'_, P> {
             baseline: baseline.into(),
             stamp: predecessor.stamp.clone(),
             marker: marker.and_then(|marker| marker.comment),
-            window_ends: replay.window_ends(),
+            window_ends: replay.window_ends().map(|ends| {
+                ends.checked_add_signed(changes.longer_window).unwrap_or(DateTime::<Utc>::MAX_UTC)
+            }),
             schedule,
             changes: changes.words.clone(),
             rebuilds: changes.rebuilds,

@@ -31,7 +31,7 @@ async fn every_check_passes_where_there_is_no_fault() {
     let world = World::migrated().await;
     world.sql(&view("", "", "")).await;
     let findings = world.controller().await.validate(world.table()).await.unwrap();
-    assert_eq!(findings.len(), 13);
+    assert_eq!(findings.len(), 14);
     let moot = [dedup::check::LEGACY, Check::GOVERNANCE, Check::DEPENDANTS];
     for finding in findings.iter().filter(|finding| !moot.contains(&finding.id)) {
         assert_eq!(finding.status, Status::Passed, "{finding:?}");

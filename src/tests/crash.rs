@@ -67,15 +67,16 @@ impl Subject for World {
 }
 
 impl World {
-    fn is_governed_and_depended_on(&self) -> bool {
+    pub fn is_governed_and_depended_on(&self) -> bool {
         self.plan.text.contains("TRAINEE")
     }
 }
 
 pub async fn run(world: &World, watch: Arc<Watch>, action: Action) {
     let (controller, table) = (world.controller_on(watch).await, world.table());
+    let again = ApplyOptions { again: true, ..Default::default() };
     match action {
-        Action::Apply => controller.apply(&world.plan, ApplyOptions::default(), &yes).await,
+        Action::Apply => controller.apply(&world.plan, again, &yes).await,
         Action::Resume => controller.resume(table).await,
         Action::RollBack => controller.rollback(table, None, &yes).await,
         Action::Retire => {

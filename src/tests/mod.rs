@@ -1,5 +1,6 @@
 //! Whole migrations against the sandbox, in process. `tests/cli` drives the binary instead.
 
+mod amendment;
 mod approval;
 mod change_records;
 mod checks;

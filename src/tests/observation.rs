@@ -18,7 +18,7 @@ async fn halt(world: &World) -> Option<Halt> {
 #[case::v1_resumed("ALTER TASK ORDERS_DEDUP_TASK RESUME", &[Check::REFRESH], "V1's task")]
 #[case::paused("ALTER PIPE ORDERS_PIPE SET PIPE_EXECUTION_PAUSED = TRUE", &[Check::PIPE], "PAUSED")]
 #[case::lag_changed("ALTER DYNAMIC TABLE ORDERS_WINNERS SET TARGET_LAG = '1 hour'", &[Check::DRIFT], "1 hour")]
-#[case::column_added("ALTER TABLE ORDERS_RAW ADD COLUMN EXTRA INT", &[Check::DRIFT], "\n    + ORDERS_RAW has the column EXTRA")]
+#[case::column_added("ALTER TABLE ORDERS_RAW ADD COLUMN EXTRA INT", &[Check::SCHEMA, Check::DRIFT], "\n    + ORDERS_RAW has the column EXTRA")]
 #[case::pipe_granted("GRANT OPERATE ON PIPE ORDERS_PIPE TO ROLE ANALYST", &[Check::DRIFT], "OPERATE")]
 #[case::reader_lost("REVOKE SELECT ON VIEW ORDERS FROM ROLE ANALYST", &[Check::READERS, Check::DRIFT], "\n    - ORDERS grants SELECT to ROLE ANALYST")]
 #[case::raw_exposed("GRANT SELECT ON TABLE ORDERS_RAW TO ROLE ANALYST", &[Check::INTERNALS_DENIED, Check::DRIFT], "ORDERS_RAW")]

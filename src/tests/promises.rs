@@ -6,7 +6,7 @@ use super::world::{World, files_in};
 use crate::engine::Replay;
 use crate::journal::{Check, Phase};
 use crate::kinds::dedup;
-use crate::ledger::Event;
+use crate::ledger::{Event, Filter};
 use crate::rehearse::unproven;
 
 const READERS: [&str; 2] = ["ANALYST", "FINANCE"];
@@ -29,15 +29,24 @@ pub async fn name_is_readable_and_shows_no_key_twice(world: &World) {
 pub const PROOF: [Check; 5] =
     [Check::ROW_COUNT, Check::UNIQUE_KEYS, Check::COLUMNS, Check::DIFFERENCE, dedup::check::ORACLE];
 
+/// Whether the name reads a dynamic table that the latest migration made.
 pub async fn readers_are_switched(world: &World) -> bool {
-    let views = format!("SHOW VIEWS LIKE '{}' IN SCHEMA SHOP.SALES", world.table().name.as_str());
-    shown(world, &views, &["text"]).await.concat().contains(world.suffixes()[0])
+    let Some(table) = world.shown_dynamic_table().await else { return false };
+    let ledger = world.ledger().await;
+    let latest = ledger.migration(world.table()).await.unwrap().unwrap().id;
+    let entries = ledger.entries(&Filter { migration: Some(latest), ..Filter::default() }).await;
+    let mut sent = entries.unwrap().into_iter().filter_map(|entry| entry.record.sql);
+    sent.any(|sql| sql.starts_with("CREATE") && sql.contains(&format!("DYNAMIC TABLE {table}")))
 }
 
-/// P10, which holds between any two requests.
+/// P10, which holds between any two requests. An amendment's oracle is the view that it replaces.
 pub async fn only_proven_rows_are_shown(world: &World) {
     if readers_are_switched(world).await {
-        assert_eq!(unproven(&world.ledger().await, &world.plan, &PROOF).await.unwrap(), [], "P10");
+        let amends = world.status().await.unwrap().amends.is_some();
+        let oracle =
+            |id| if amends && id == dedup::check::ORACLE { Check::CHANGED_ROWS } else { id };
+        let lacking = unproven(&world.ledger().await, &world.plan, &PROOF.map(oracle)).await;
+        assert_eq!(lacking.unwrap(), [], "P10");
     }
 }
 

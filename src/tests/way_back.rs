@@ -19,7 +19,7 @@ const LOST_COLUMN: &str = "ALTER TABLE ORDERS_RAW DROP COLUMN NOTE";
 
 #[rstest]
 #[case::new_pipe(&[NEW_PIPE], &["US_PIPE"])]
-#[case::edited_pipe(&["CREATE OR REPLACE PIPE ORDERS_PIPE AS COPY INTO ORDERS_RAW FROM @ORDERS_STAGE"], &["ORDERS_PIPE"])]
+#[case::edited_pipe(&["CREATE OR REPLACE PIPE ORDERS_PIPE AS COPY INTO ORDERS_RAW FROM @ORDERS_STAGE/us/"], &["ORDERS_PIPE"])]
 #[case::dropped_pipe(&["DROP PIPE ORDERS_PIPE"], &["run `CREATE PIPE SHOP.SALES.ORDERS_PIPE"])]
 #[case::new_owner(&["GRANT OWNERSHIP ON VIEW ORDERS TO ROLE FINANCE COPY CURRENT GRANTS"], &["belongs to ROLE FINANCE"])]
 #[case::all_at_once(&[NEW_PIPE, LOST_COLUMN], &["US_PIPE", "lost the column NOTE"])]

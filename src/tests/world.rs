@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use regex::Regex;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::estates::{self, Estate};
+use super::promises;
 use crate::cli::globals::Globals;
 use crate::cli::status::Status;
 use crate::contract::PlanFile;
@@ -161,8 +163,17 @@ impl World {
         }
     }
 
+    /// The dynamic table that the public name reads, once that is our view.
+    pub async fn shown_dynamic_table(&self) -> Option<ObjectName> {
+        let views = format!("SHOW VIEWS LIKE '{}'", self.table().name.as_str());
+        let text = promises::shown(self, &views, &["text"]).await.concat();
+        let suffix = Regex::new(r"_(WINNERS|LOSERS|LIVE|MERGED)(_\d+)?").unwrap().find(&text)?;
+        Some(self.table().with_suffix(suffix.as_str()))
+    }
+
     pub async fn refresh(&self) {
-        let table = self.table().with_suffix(self.suffixes()[0]);
+        let planned = || self.table().with_suffix(self.suffixes()[0]);
+        let table = self.shown_dynamic_table().await.unwrap_or_else(planned);
         self.sql(&format!("ALTER DYNAMIC TABLE {table} REFRESH")).await;
     }
 

@@ -21,3 +21,4 @@ mod signals;
 mod singer;
 mod stopped;
 mod transcripts;
+mod upkeep;

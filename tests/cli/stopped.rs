@@ -127,3 +127,21 @@ async fn a_table_that_was_rolled_back_is_migrated_again(
     assert_eq!(stopped.state(), "observe");
     stopped.assert_each_file_is_loaded_once();
 }
+
+#[rstest]
+#[case("dedup-observe", "observe")]
+#[case("dedup-retired", "retired")]
+#[tokio::test]
+async fn a_migrated_table_is_amended_and_goes_back(#[case] name: &str, #[case] state: &str) {
+    let stopped = Stopped::unpack(name).await;
+    stopped.run(&["plan", "plan.yaml", "--check"]).exits(0);
+    stopped.shell.query("LOADER", "ALTER TABLE SHOP.SALES.ORDERS_RAW ADD COLUMN CURRENCY VARCHAR");
+    stopped.run(&["plan", "plan.yaml", "--check"]).exits(3);
+    stopped.run(&["apply", "plan.yaml", "--again", "--yes"]).exits(0);
+    stopped.shell.query("ANALYST", "SELECT CURRENCY FROM SHOP.SALES.ORDERS");
+    stopped.run(&["observe", "ORDERS"]).exits(0);
+    stopped.run(&["rollback", "ORDERS", "--yes"]).exits(0);
+    assert_eq!(stopped.state(), state);
+    stopped.assert_each_file_is_loaded_once();
+    stopped.run(&["journal", "--verify"]).exits(0);
+}

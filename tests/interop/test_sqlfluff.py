@@ -24,6 +24,7 @@ class Variant:
     example: str = PLAN
 
 
+A_NEW_COLUMN = "ALTER TABLE SHOP.SALES.ORDERS_RAW ADD COLUMN CURRENCY VARCHAR"
 A_CHANGE_OF_STOCK = "INSERT INTO SHOP.SALES.STOCK_FEED SELECT * FROM SHOP.SALES.STOCK_FEED"
 
 VARIANTS = {
@@ -33,6 +34,16 @@ VARIANTS = {
     "retired": Variant(
         {"observe": "0 seconds", "rename_aside": ["_IS_DUPLICATE"]},
         (("apply", PLAN, "--yes"), ("sign-off", ORDERS), ("retire", ORDERS, "--yes")),
+    ),
+    "amended": Variant(
+        {"mechanism": "hist_live"},
+        (
+            ("apply", PLAN, "--yes"),
+            ("sandbox", "sql", A_NEW_COLUMN, "--sandbox=sandbox"),
+            ("apply", PLAN, "--yes", "--again"),
+            ("sandbox", "sql", "DELETE FROM SHOP.SALES.ORDERS_HIST", "--sandbox=sandbox"),
+            ("rollback", ORDERS, "--yes"),
+        ),
     ),
     "iceberg": Variant(
         {},

@@ -4,11 +4,14 @@ use std::borrow::Cow;
 
 use super::create::{Site, labelled};
 use super::{Run, iceberg};
-use crate::sandbox::catalog::{Body, Iceberg, Id, Kind, Table, TableColumn, Tags};
+use crate::sandbox::catalog::{
+    Body, DynamicTable, Iceberg, Id, Kind, Object, Table, TableColumn, Tags,
+};
 use crate::sandbox::query::{ColumnDefault, DataType};
 use crate::sandbox::refusal::{self, Result};
 use crate::sandbox::syntax::ast::{
-    ColumnChange, ColumnDefinition, PolicyUse, TableChange, TableDefinition, TableSource, TagValues,
+    ColumnChange, ColumnDefinition, Path, PolicyUse, TableChange, TableDefinition, TableSource,
+    TagValues,
 };
 use crate::sandbox::syntax::{self, Options};
 use crate::warehouse::Ident;
@@ -16,6 +19,16 @@ use crate::warehouse::Ident;
 const NEXTVAL: &str = ".NEXTVAL";
 
 impl Run<'_> {
+    /// What a new table is a clone of, or like. A dynamic table will do once it has its rows.
+    fn original(&self, path: &Path) -> Result<&Object> {
+        let Ok(dynamic) = self.scope().find_with(&path.of(Kind::DynamicTable), "SELECT") else {
+            return self.scope().find_with(&path.of(Kind::Table), "SELECT");
+        };
+        let is_initialized = dynamic.part::<DynamicTable>().data_timestamp.is_some();
+        let refusal = || refusal::invalid(format!("dynamic table {path} is not initialized"));
+        is_initialized.then_some(dynamic).ok_or_else(refusal)
+    }
+
     pub(super) async fn create_table(
         &mut self,
         mut site: Site,
@@ -30,7 +43,7 @@ impl Run<'_> {
         let is_clone = matches!(source, Some(TableSource::Clone(_)));
         match &source {
             Some(TableSource::Clone(path) | TableSource::Like(path)) => {
-                let original = self.scope().find_with(&path.of(Kind::Table), "SELECT")?;
+                let original = self.original(path)?;
                 site.grants_from = Some(original.id);
                 (table, tags) = (original.part::<Table>().clone(), original.tags.clone());
                 if is_clone {

@@ -74,3 +74,28 @@ async fn a_refresh_over_a_rely_key_that_repeats_is_refused() {
     estate.refuses(&[("ALTER DYNAMIC TABLE D REFRESH", "RELY key")]).await;
     estate.run("ALTER TABLE T ALTER CONSTRAINT PK NORELY; ALTER DYNAMIC TABLE D REFRESH").await;
 }
+
+#[tokio::test]
+async fn a_column_is_widened_and_never_converted() {
+    let estate = Estate::with_table("K VARCHAR(2), N NUMBER(3,1)").await;
+    let sql = "ALTER TABLE T ALTER COLUMN K SET DATA TYPE VARCHAR(4); ALTER TABLE T MODIFY N TYPE NUMBER(5,1);
+               INSERT INTO T VALUES ('four', 1234.5)";
+    estate.run(sql).await;
+    assert_eq!(estate.pick("DESCRIBE TABLE T", "type").await, ["VARCHAR(4)", "NUMBER(5,1)"]);
+    let refused = ["K TYPE VARCHAR(3)", "K TYPE NUMBER", "N TYPE NUMBER(9,2)"];
+    for sql in refused.map(|change| format!("ALTER TABLE T ALTER COLUMN {change}")) {
+        estate.refuses(&[(&sql, "cannot change column")]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_table_that_is_cloned_from_a_dynamic_table_keeps_the_rows_of_that_moment() {
+    let estate = Estate::with_table("A NUMBER").await;
+    estate.run(&format!("INSERT INTO T VALUES (1); {DYNAMIC}; CREATE TABLE C CLONE D")).await;
+    estate
+        .run("INSERT INTO T VALUES (2); ALTER DYNAMIC TABLE D REFRESH; INSERT INTO C VALUES (3)")
+        .await;
+    assert_eq!(estate.rows("SELECT A FROM C ORDER BY A").await, ["1", "3"]);
+    estate.run(&DYNAMIC.replace("D TARGET", "E INITIALIZE = ON_SCHEDULE TARGET")).await;
+    estate.refuses(&[("CREATE TABLE F CLONE E", "not initialized")]).await;
+}

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use rstest::rstest;
 
-use super::{REFRESH, ROWS, RUN_THE_TASK, estate, governed};
+use super::amendment::ADDING;
+use super::{ROWS, RUN_THE_TASK, estate, governed};
 use crate::error::Result;
-use crate::journal::Phase;
+use crate::journal::{Check, Phase};
 use crate::rehearse::{Subject, Watch, snapshot};
 use crate::sandbox::Sandbox;
 use crate::tests::crash::{Action, crash_points, is_chosen, run};
 use crate::tests::estates::Estate;
 use crate::tests::promises;
-use crate::tests::world::{World, files_in};
+use crate::tests::world::{World, files_in, stopped_by};
 
 struct Stock(World);
 
@@ -27,7 +28,12 @@ impl Stock {
     async fn assert_reached(&self, end: Phase) -> Vec<String> {
         let world = &self.0;
         assert_eq!(world.state().await, Some(end));
-        world.sql(if end == Phase::RolledBack { RUN_THE_TASK } else { REFRESH }).await;
+        if end == Phase::RolledBack {
+            world.sql(RUN_THE_TASK).await;
+        }
+        for table in promises::shown(world, "SHOW DYNAMIC TABLES LIKE 'STOCK%'", &["name"]).await {
+            world.sql(&format!("ALTER DYNAMIC TABLE {table} REFRESH")).await;
+        }
         let parts = (0..files_in(&self.stage()).len()).map(|number| format!("part {number:03}|1"));
         let expected = ["bolt|40", "nut|250"].map(str::to_owned).into_iter().chain(parts);
         assert_eq!(
@@ -71,31 +77,44 @@ impl Subject for Stock {
     }
 }
 
-/// The statement adds to a key's units, so a change that is merged twice shows.
+/// The statements add to a key's units, so a change that is merged twice shows.
 #[rstest]
-#[case::plain(estate())]
+#[case::plain(estate(), None)]
 #[ignore = "slow"]
-#[case::governed(governed())]
+#[case::governed(governed(), None)]
+#[ignore = "slow"]
+#[case::amended(governed(), Some(ADDING))]
 #[tokio::test]
-async fn each_change_is_merged_once_wherever_a_run_is_killed(#[case] estate: Estate) {
+async fn each_change_is_merged_once_wherever_a_run_is_killed(
+    #[case] estate: Estate,
+    #[case] amendment: Option<&str>,
+) {
     let estate = estate.replacing("SET UNITS = C.UNITS", "SET UNITS = T.UNITS + C.UNITS");
-    let world = World::bare(&estate.planning("observe: 0 seconds")).await;
+    let mut stock = Stock(World::bare(&estate.planning("observe: 0 seconds")).await);
+    let mut start = Phase::RolledBack;
+    if let Some(edit) = amendment {
+        stock.0.apply().await.unwrap();
+        stock.0.amend_plan(edit);
+        assert_eq!(stopped_by(stock.0.apply().await), [Check::CHANGED_ROWS]);
+        stock.0.waive(Check::CHANGED_ROWS).await.unwrap();
+        start = Phase::Observe;
+    }
     let untouched =
-        [promises::definitions(&world).await, promises::public_shape(&world).await].concat();
-    let subject = Arc::new(Stock(world));
+        [promises::definitions(&stock.0).await, promises::public_shape(&stock.0).await].concat();
+    let subject = Arc::new(stock);
     let forward = crash_points(&subject, &subject.0, Action::Apply).await;
     let migrated = subject.assert_reached(Phase::Observe).await;
     let twin = Arc::new(Stock(World::restore(&subject.0.snapshot()).await));
     let retiring = crash_points(&twin, &twin.0, Action::Retire).await;
     let retired = twin.assert_reached(Phase::Retired).await;
     let backward = crash_points(&subject, &subject.0, Action::RollBack).await;
-    assert_eq!(subject.assert_reached(Phase::RolledBack).await, untouched, "P6");
+    assert_eq!(subject.assert_reached(start).await, untouched, "P6");
     assert!(forward.len() > 20, "the driver saw too few changes");
 
     let cases = [
         (&forward, Action::Resume, Phase::Observe, &migrated),
-        (&forward, Action::RollBack, Phase::RolledBack, &untouched),
-        (&backward, Action::Resume, Phase::RolledBack, &untouched),
+        (&forward, Action::RollBack, start, &untouched),
+        (&backward, Action::Resume, start, &untouched),
         (&retiring, Action::Resume, Phase::Retired, &retired),
     ];
     for (crashes, action, end, expected) in cases {

@@ -1,5 +1,6 @@
 //! Moving the example's `STOCK` from its task to a dynamic table.
 
+mod amendment;
 mod compute;
 mod crash;
 mod proof;
@@ -45,7 +46,7 @@ impl World {
             .await
     }
 
-    async fn merged() -> Self {
+    pub async fn merged() -> Self {
         static BUILT: OnceCell<Snapshot> = OnceCell::const_new();
         let build = async || {
             let world = Self::with_stock().await;
@@ -56,7 +57,7 @@ impl World {
     }
 
     /// Puts one change in the landing table. No units is a delete.
-    async fn land(&self, serial: u64, sku: &str, units: u64) {
+    pub async fn land(&self, serial: u64, sku: &str, units: u64) {
         let document = serde_json::json!({ "serial": serial, "sku": sku, "units": units });
         self.sql(&format!("INSERT INTO STOCK_FEED SELECT PARSE_JSON('{document}')")).await;
     }

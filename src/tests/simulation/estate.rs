@@ -10,6 +10,9 @@ use crate::warehouse::ObjectName;
 pub const TABLE: &str = "SHOP.SALES.EVENTS";
 pub const RIGHT_ORDER: &str = "order_by: [SERIAL DESC, _ID DESC]";
 pub const WRONG_ORDER: &str = "order_by: [SERIAL ASC, _ID DESC]";
+/// Other words for what a pipeline's task does.
+pub const OTHER_STATEMENT: &str = "statement: MERGE INTO EVENTS T USING EVENTS_STREAM S \
+    ON T.ITEM = -S.ITEM - 2 WHEN NOT MATCHED THEN INSERT (ITEM, SERIAL) VALUES (S.ITEM, S.SERIAL)";
 pub const STREAM: &str = "CREATE OR REPLACE STREAM SHOP.SALES.EVENTS_STREAM ON TABLE";
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::estate::{Kind, TABLE};
-use super::link::proof_before;
+use super::link::Switch;
 use super::model::{Row, Times, winners};
 use super::operator::Said;
 use super::others::{kind_of, live_table};
@@ -62,7 +62,12 @@ impl Run {
         Ok(())
     }
 
-    pub async fn judge_command(&mut self, before: Option<Phase>, said: &Said) -> Verdict {
+    pub async fn judge_command(
+        &mut self,
+        before: Option<Phase>,
+        switch: Switch,
+        said: &Said,
+    ) -> Verdict {
         let after = self.world.state().await;
         self.take_note_of(said, before != after && before.is_none_or(|it| !it.is_reversible()));
         self.judge_stored_rows().await?;
@@ -77,7 +82,7 @@ impl Run {
             self.judge_refusal([before, after], said, &stopped).await?;
         }
         self.judge_the_pipe_check(said)?;
-        self.judge_the_switch(said).await?;
+        self.judge_the_switch(switch, said).await?;
         let is_unfinished = !stopped.is_empty() || after == Some(Phase::RollingBack);
         let has_passed = said.line.starts_with("observe") && said.exit == Some(0);
         require(
@@ -85,7 +90,8 @@ impl Run {
             "`observe` passes over a stopped table",
             &said.line,
         )?;
-        let has_come_to_rest = before != after && after.is_some_and(Phase::is_at_rest);
+        let has_come_to_rest =
+            (before != after || !said.changes.is_empty()) && after.is_some_and(Phase::is_at_rest);
         if said.exit == Some(0) && has_come_to_rest { self.judge_at_rest().await } else { Ok(()) }
     }
 
@@ -130,7 +136,8 @@ impl Run {
     ) -> Verdict {
         const RULE: &str = "a refused command has changed something";
         if before != after && after == Some(Phase::RollingBack) {
-            let original = if self.estate.has_a_view() { "VIEW" } else { "TABLE" };
+            let had_a_view = self.estate.has_a_view() || self.is_amending().await;
+            let original = if had_a_view { "VIEW" } else { "TABLE" };
             let is_back = kind_of(&self.world, TABLE).await == Some(original)
                 && kind_of(&self.world, &format!("{TABLE}_BRIDGE")).await.is_none();
             return require(
@@ -147,8 +154,8 @@ impl Run {
         require(may_change || said.changes.is_empty(), RULE, &said.error)
     }
 
-    async fn judge_the_switch(&self, said: &Said) -> Verdict {
-        if said.changes.iter().all(|sql| proof_before(sql).is_none()) {
+    async fn judge_the_switch(&self, switch: Switch, said: &Said) -> Verdict {
+        if said.changes.iter().all(|sql| switch.proof_before(sql).is_none()) {
             return Ok(());
         }
         require(
@@ -157,20 +164,31 @@ impl Run {
             &said.line,
         )?;
         let has = |meddling| self.meddlings.contains(&meddling);
-        let (domain, guarded) = match self.estate.kind {
-            Kind::V2 => ("TABLE", "_WINNERS"),
-            Kind::V3 => ("TABLE", "_RAW"),
-            Kind::Merge => ("TABLE", "_MERGED"),
-            _ => ("VIEW", ""),
+        let shown = self.world.shown_dynamic_table().await.map(|it| it.to_string());
+        let (domain, guarded) = match shown.unwrap_or_default() {
+            losers if losers.contains("_LOSERS") => ("TABLE", format!("{TABLE}_RAW")),
+            live if live.contains("_LIVE") => ("VIEW", TABLE.to_owned()),
+            other => ("TABLE", other),
         };
         let policies = format!(
             "SELECT POLICY_NAME FROM TABLE(INFORMATION_SCHEMA.POLICY_REFERENCES(
-                 REF_ENTITY_NAME => '{TABLE}{guarded}', REF_ENTITY_DOMAIN => '{domain}'))"
+                 REF_ENTITY_NAME => '{guarded}', REF_ENTITY_DOMAIN => '{domain}'))"
         );
         let gets_round =
             has(Meddling::NewPolicy) && self.world.lines(&policies).await != ["OPEN_DOOR"];
         require(!gets_round, "the switch gets round a policy", &said.line)?;
-        let is_owed = has(Meddling::NewColumn) && !self.estate.has_a_view();
+        // An amendment may leave a latecomer to the next one, if it says so.
+        let is_owed = has(Meddling::NewColumn)
+            && !self.estate.has_a_view()
+            && match switch {
+                Switch::FromV1 => true,
+                Switch::ToAnAmendment => {
+                    self.estate.kind.is_dedup()
+                        && said.exit == Some(0)
+                        && !said.warnings.contains("EXTRA")
+                }
+                Switch::Back => false,
+            };
         let is_shown = self.world.try_sql(&format!("SELECT EXTRA FROM {TABLE}")).await.is_ok();
         require(is_shown || !is_owed, "the switch leaves a column out", &said.line)
     }

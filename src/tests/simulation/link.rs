@@ -20,14 +20,29 @@ use crate::warehouse::{Effect, ObjectName, Request, Rows, SqlError, Warehouse, W
 const MINUTES_A_WAIT: u64 = 2;
 const MOST_MINUTES_WAITED: u64 = 30;
 
-/// For a statement that points the table's name at a dynamic table, the checks that must come first.
-pub fn proof_before(sql: &str) -> Option<&'static [Check]> {
-    match sql.contains(&format!("VIEW {TABLE} (")) {
-        true if sql.contains("the winning rows") => Some(&PROOF),
-        true if sql.contains("the merged rows") => {
-            Some(&[Check::COLUMNS, Check::DIFFERENCE, Check::GOVERNANCE])
-        }
-        _ => None,
+/// Where a command may take the table's readers.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Switch {
+    FromV1,
+    ToAnAmendment,
+    Back,
+}
+
+impl Switch {
+    /// For a statement that points the name at a dynamic table, the checks that must come first.
+    pub fn proof_before(self, sql: &str) -> Option<&'static [Check]> {
+        let shows = |rows| sql.contains(&format!("VIEW {TABLE} (")) && sql.contains(rows);
+        Some(match (self, shows("the winning rows"), shows("the merged rows")) {
+            (_, false, false) => return None,
+            (Self::FromV1, true, _) => &PROOF,
+            (Self::FromV1, ..) => &[Check::COLUMNS, Check::DIFFERENCE, Check::GOVERNANCE],
+            (Self::ToAnAmendment, true, _) => {
+                &[Check::ROW_COUNT, Check::UNIQUE_KEYS, Check::COLUMNS, Check::DIFFERENCE]
+            }
+            (Self::ToAnAmendment, ..) => &[Check::COLUMNS, Check::GOVERNANCE],
+            (Self::Back, true, _) => &[Check::DIFFERENCE],
+            (Self::Back, ..) => &[],
+        })
     }
 }
 
@@ -35,6 +50,7 @@ pub struct Link {
     sandbox: Sandbox,
     session: Session,
     fate: Mutex<Fate>,
+    switch: Switch,
     is_waiting: AtomicBool,
     pub stop: StopFlag,
     /// The command is dropped when this is notified, so that it journals nothing more.
@@ -51,7 +67,7 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(sandbox: &Sandbox, fate: Fate, is_governed: bool) -> Arc<Self> {
+    pub fn new(sandbox: &Sandbox, fate: Fate, switch: Switch, is_governed: bool) -> Arc<Self> {
         let session = sandbox.session();
         if fate == Fate::KilledBetweenRenames {
             session.between_block_statements(Box::new(|| ControlFlow::Break(())));
@@ -60,6 +76,7 @@ impl Link {
             sandbox: sandbox.clone(),
             session,
             fate: fate.into(),
+            switch,
             is_waiting: AtomicBool::default(),
             stop: StopFlag::default(),
             killed: Notify::new(),
@@ -132,7 +149,7 @@ impl Warehouse for Link {
         if request.effect != Effect::Change {
             return self.session.execute(request).await;
         }
-        if let Some(proof) = proof_before(request.sql) {
+        if let Some(proof) = self.switch.proof_before(request.sql) {
             let proven = self.proven.lock().unwrap();
             let lacking = proof.iter().find(|check| !proven.contains(check));
             *self.unproven_switch.lock().unwrap() =

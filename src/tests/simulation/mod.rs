@@ -21,7 +21,7 @@ use std::sync::Mutex;
 
 use self::judge::Violation;
 use self::run::Run;
-use self::scenario::Scenario;
+use self::scenario::{Event, Scenario};
 
 const EVERYDAY_SEEDS: Range<u64> = 0..4;
 const STACK_BYTES: usize = 16 << 20;
@@ -104,6 +104,13 @@ fn the_seeds_that_ci_plays_load_every_kind_of_table_in_every_way() {
         it.pipes.into_iter().map(move |pipe| (it.kind.is_dedup(), pipe.loading as u8))
     });
     assert_eq!(std::collections::BTreeSet::from_iter(pairs).len(), 8);
+}
+
+#[test]
+fn the_seeds_that_ci_plays_amend_in_every_way() {
+    let events = (0..40).flat_map(|seed| Scenario::of(seed).events);
+    let edits = events.filter_map(|it| if let Event::Edit(line) = it { Some(line) } else { None });
+    assert_eq!(std::collections::BTreeSet::from_iter(edits).len(), 5);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::estate::{RIGHT_ORDER, TABLE, WRONG_ORDER};
 use super::judge::{Verdict, violation};
-use super::link::Link;
+use super::link::{Link, Switch};
 use super::others::kind_of;
 use super::run::Run;
 use super::scenario::{Fate, HOUR};
@@ -83,8 +83,15 @@ async fn execute(world: &World, controller: &Controller, line: &str) -> Result<E
 
 impl Run {
     pub async fn type_in(&mut self, line: &str, fate: Fate) -> Verdict<Said> {
-        let link = Link::new(&self.world.sandbox, fate, self.estate.is_governed);
         let before = self.world.state().await;
+        let was_amending = self.is_amending().await;
+        let switch = match line.split(' ').next() {
+            _ if before == Some(Phase::RollingBack) => Switch::Back,
+            Some("rollback") => Switch::Back,
+            _ if was_amending || before.is_some_and(Phase::is_migrated) => Switch::ToAnAmendment,
+            _ => Switch::FromV1,
+        };
+        let link = Link::new(&self.world.sandbox, fate, switch, self.estate.is_governed);
         let controller = Controller {
             monitor: link.clone(),
             stop: link.stop.clone(),
@@ -130,7 +137,7 @@ impl Run {
         if let Some(fault) = link.lapse.lock().unwrap().take() {
             return violation("a policy is missed, or met twice", fault);
         }
-        self.judge_command(before, &said).await?;
+        self.judge_command(before, switch, &said).await?;
         self.last_said = Some(said.clone());
         Ok(said)
     }
@@ -176,6 +183,10 @@ impl Run {
         Ok(())
     }
 
+    pub async fn is_amending(&self) -> bool {
+        self.world.status().await.is_some_and(|status| status.amends.is_some())
+    }
+
     pub async fn runs_the_wrong_order(&self) -> bool {
         let entries = self.world.entries().await.into_iter().map(|entry| entry.record);
         let mut plans =
@@ -194,6 +205,11 @@ impl Run {
                 let flag = if self.model.is_owed(file) { "--load" } else { "--skip" };
                 self.type_in(&format!("files {TABLE} {flag} {file}"), Fate::Finishes).await?;
             }
+            return Ok(true);
+        }
+        if text.contains("to mend that, run `cutover apply")
+            && self.type_in("apply PLAN --again", Fate::Finishes).await?.exit == Some(0)
+        {
             return Ok(true);
         }
         let mut has_acted = false;
@@ -232,8 +248,12 @@ impl Run {
     /// Tries one way out and, where that is refused for good, the other.
     pub async fn reach_an_end(&mut self, by_undoing: bool) -> Verdict {
         for undoing in [by_undoing, !by_undoing, by_undoing] {
-            let route: &[_] =
-                if undoing { &["rollback"] } else { &["resume", "validate", "sign-off", "retire"] };
+            // One rollback for each amendment that a scenario can hold, and one more.
+            let route: &[_] = if undoing {
+                &["rollback"; 7]
+            } else {
+                &["resume", "validate", "sign-off", "retire"]
+            };
             for command in route {
                 if self.has_ended().await {
                     return Ok(());
@@ -245,8 +265,12 @@ impl Run {
                     "sign-off" => self.pass(2 * HOUR).await,
                     _ => {}
                 }
+                let was_amending = self.is_amending().await;
                 self.type_in(&format!("{command} {TABLE}"), Fate::Finishes).await?;
                 self.persist().await?;
+                if undoing && !was_amending {
+                    break;
+                }
             }
         }
         if self.has_ended().await {

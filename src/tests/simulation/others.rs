@@ -156,11 +156,10 @@ impl Run {
     async fn erase_the_copies(&mut self) {
         let Some(item) = self.item_to_erase() else { return };
         self.model.expect((item, item - OWN_ITEMS), Times::Never);
-        for copy in ["HIST", "V1_ORACLE", "NATIVE"] {
-            let _ = self
-                .world
-                .try_sql(&format!("DELETE FROM {TABLE}_{copy} WHERE ITEM = {item}"))
-                .await;
+        let is_a_copy =
+            |name: &String| ["HIST", "ORACLE", "NATIVE"].iter().any(|it| name.contains(it));
+        for copy in self.world.family().await.into_iter().filter(is_a_copy) {
+            let _ = self.world.try_sql(&format!("DELETE FROM {copy} WHERE ITEM = {item}")).await;
         }
     }
 

@@ -88,6 +88,7 @@ impl Run {
             Event::File(file) => self.arrive(*file).await,
             Event::Minutes(minutes) => self.let_time_pass(*minutes).await,
             Event::Other(meddling) => self.meddle(*meddling).await,
+            Event::Edit(line) => self.world.amend_plan(line),
             Event::Command(command, fate) => drop(self.command(command, *fate).await?),
             Event::Persist => self.persist().await?,
             Event::CopyLedger => drop(fs::copy(ledger, copy)),

@@ -4,7 +4,7 @@ use std::fmt;
 
 use twox_hash::XxHash64;
 
-use super::estate::{Estate, Kind, Pipe};
+use super::estate::{Estate, Kind, OTHER_STATEMENT, Pipe};
 use crate::tests::estates::Loading;
 
 pub const HOUR: u64 = 60;
@@ -24,6 +24,8 @@ pub enum Event {
     File(File),
     Minutes(u64),
     Other(Meddling),
+    /// The operator puts this line in the plan.
+    Edit(&'static str),
     Command(Command, Fate),
     /// The operator follows the printed advice until the last command's work is done.
     Persist,
@@ -250,8 +252,39 @@ impl Dice {
         Command::Apply(self.one_in(3).then(|| self.pick(phases)))
     }
 
+    fn edit(&mut self, kind: Kind) -> Event {
+        let lag = "target_lag: 10 minutes";
+        Event::Edit(match kind {
+            Kind::Merge => self.pick(&[lag, OTHER_STATEMENT, OTHER_STATEMENT]),
+            _ => self.pick(&[lag, "mechanism: v2", "mechanism: v3", "mechanism: hist_live"]),
+        })
+    }
+
+    /// A column arrives before the amendment, wherever it has stopped, or not at all.
+    fn amendment(&mut self, kind: Kind) -> Vec<Event> {
+        let mut events = if self.one_in(4) { self.retirement() } else { Vec::new() };
+        let (edit, apply) = (self.edit(kind), self.apply(kind));
+        let mut attempt = [vec![edit], self.attempt(apply)].concat();
+        if let Some(place) = self.pick(&[None, Some(0), Some(2), Some(2)]) {
+            attempt.insert(place, Event::Other(Meddling::NewColumn));
+        }
+        events.extend(attempt.into_iter().chain(self.happenings(3)));
+        events.push(Event::Command(Command::Observe, Fate::Finishes));
+        if self.one_in(2) {
+            events.extend(self.attempt(Command::Rollback));
+        }
+        events
+    }
+
+    fn retirement(&mut self) -> Vec<Event> {
+        let ready = [Event::Minutes(2 * HOUR), Event::Command(Command::SignOff, Fate::Finishes)];
+        [ready.into(), self.attempt(Command::Retire)].concat()
+    }
+
     fn events(&mut self, kind: Kind) -> Vec<Event> {
         use Command::*;
+        // With dice of their own, amendments leave the rest of a seed's story as it is.
+        let mut upkeep = Self { seed: self.seed, throws: 1 << 32 };
         let mut events = self.happenings(3);
         for _ in 0..self.pick(&[1, 1, 2]) {
             let apply = self.apply(kind);
@@ -263,9 +296,11 @@ impl Dice {
                 2 => Event::Command(Validate, Fate::Finishes),
                 _ => Event::Command(Observe, Fate::Finishes),
             });
+            for _ in 0..upkeep.pick(&[0, 0, 1, 2]) * u8::from(kind.has_a_task()) {
+                events.extend(upkeep.amendment(kind));
+            }
             if self.one_in(5) {
-                events.extend([Event::Minutes(2 * HOUR), Event::Command(SignOff, Fate::Finishes)]);
-                events.extend(self.attempt(Retire));
+                events.extend(self.retirement());
             } else {
                 events.extend(self.attempt(Rollback));
             }

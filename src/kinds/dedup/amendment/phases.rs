@@ -2,8 +2,7 @@
 
 use super::changed_rows::CheckTheChange;
 use super::steps::{
-    CheckTheOldRows, EraseFromOldHistory, Identify, Revive, SafeToGoBack, SafeToSwitch,
-    ShowTheOldView, WarnOfNewColumns,
+    CheckTheOldRows, Identify, Revive, SafeToGoBack, SafeToSwitch, ShowTheOldView, WarnOfNewColumns,
 };
 use super::{Amendment, Repointed};
 use crate::engine::{Step, Steps};
@@ -12,6 +11,7 @@ use crate::files::{
 };
 use crate::journal::{Phase, Reach};
 use crate::kinds::dedup::checks::{Checks, Occasion};
+use crate::kinds::dedup::steps::history_table::MendHistoryTable;
 use crate::kinds::dedup::steps::name::{HeldBy, Holder, ViewSource};
 use crate::kinds::dedup::{Migration, phase};
 use crate::steps;
@@ -206,7 +206,7 @@ impl Amendment {
             ShowTheOldView(self.clone())
         ];
         [
-            steps![EraseFromOldHistory(old.clone()), revive],
+            steps![MendHistoryTable(old.clone()), revive],
             settle,
             steps![ResumeRefreshing(old.dynamic_table())],
             catch_up(old.dynamic_table(), Phase::RollingBack),

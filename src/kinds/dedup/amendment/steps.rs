@@ -4,7 +4,6 @@ use async_trait::async_trait;
 
 use super::Amendment;
 use super::phases::{NEW_VIEW, OLD_VIEW};
-use crate::compare::same_values;
 use crate::engine::{Capture, Context, Probe, Step};
 use crate::error::{Error, Mismatch, Result};
 use crate::journal::{CaptureKey, Phase, Status, StepName, named};
@@ -135,43 +134,15 @@ impl Step for Revive {
 
     async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
         let (client, table) = (cx.client, self.0.dynamic_table());
-        if table.exists(client).await? && !refresh::has_failed(client, &table).await? {
-            return Ok(Probe::Done);
-        }
+        // The statement is the first one word for word, so that the table shows no drift.
         let create = self.0.create_dynamic_table();
-        Ok(Probe::Change(vec![create.replacen("CREATE", "CREATE OR REPLACE", 1)]))
-    }
-}
-
-/// Takes out of the old history table what has been erased from the raw table since the switch.
-pub struct EraseFromOldHistory(pub Dedup);
-
-impl EraseFromOldHistory {
-    /// What follows `FROM`. None if the old mechanism has no history table.
-    fn erased_rows(&self) -> Option<String> {
-        let (names, identity) = (&self.0.names, self.0.row_identity());
-        let (history, is_same) = (names.history.as_ref()?, same_values(&identity, ["R", "H"]));
-        Some(format!(
-            "{history} H WHERE NOT EXISTS (SELECT 1 FROM {} AS R WHERE {is_same})",
-            names.raw
-        ))
-    }
-}
-
-#[async_trait]
-impl Step for EraseFromOldHistory {
-    fn name(&self) -> StepName {
-        named!("erase_from_history", "keep erased rows from coming back")
-    }
-
-    fn preview(&self) -> Vec<String> {
-        Vec::from_iter(self.erased_rows().map(|rows| format!("DELETE FROM {rows}")))
-    }
-
-    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
-        let Some(rows) = self.erased_rows() else { return Ok(Probe::Done) };
-        let found = cx.client.read(&format!("SELECT 1 AS FOUND FROM {rows} LIMIT 1")).await?;
-        Ok(if found.cells.is_empty() { Probe::Done } else { Probe::Change(self.preview()) })
+        Ok(match table.exists(client).await? {
+            false => Probe::Change(vec![create]),
+            true if refresh::has_failed(client, &table).await? => {
+                Probe::Change(vec![format!("DROP DYNAMIC TABLE {}", table.name), create])
+            }
+            true => Probe::Done,
+        })
     }
 }
 

@@ -191,3 +191,29 @@ impl Step for FreezeHistoryTable {
         Probe::capture(cx.replay, &FROZEN, summary, &digest)
     }
 }
+
+/// Fills a history table afresh if old rows have been erased or edited while nobody read it.
+pub struct MendHistoryTable(pub Dedup);
+
+#[async_trait]
+impl Step for MendHistoryTable {
+    fn name(&self) -> StepName {
+        named!("mend_history", "bring the old history up to the raw table")
+    }
+
+    fn preview(&self) -> Vec<String> {
+        let winners = self.0.winning_rows(&self.0.old_rows());
+        let refill = |table| {
+            format!(
+                "INSERT OVERWRITE INTO {table}\nSELECT *, 0 AS CUTOVER_BATCH FROM (\n{winners}\n)"
+            )
+        };
+        self.0.names.history.iter().map(refill).collect()
+    }
+
+    async fn probe(&self, cx: Context<'_>) -> Result<Probe> {
+        let Some(table) = &self.0.names.history else { return Ok(Probe::Done) };
+        let is_sound = self.0.reconcile_history(cx.client, table).await?.equal;
+        Ok(if is_sound { Probe::Done } else { Probe::Change(self.preview()) })
+    }
+}

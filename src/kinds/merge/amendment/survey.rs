@@ -83,8 +83,9 @@ impl Survey<'_> {
             );
         }
         let taken_at = self.start_the_clock().await?;
-        let schedule =
-            self.compare_with_the_plan(&old.plan, (&table, plan.target_lag), changes).await?;
+        let schedule = self
+            .compare_with_the_plan((&old.plan, predecessor), (&table, plan.target_lag), changes)
+            .await?;
         if schedule.is_none() {
             let cause = format!("only {} had the merged rows", table.name);
             return Err(Error::refused(cause)

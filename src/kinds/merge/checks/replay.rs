@@ -167,10 +167,8 @@ impl Migration {
             .await?;
         let Evidence { refreshes, changes, wrong_rows, .. } = evidence;
         if refreshes == 0 {
-            return Ok(Finding::not_applicable(
-                ID,
-                "no recent refresh had changes to try the statement on",
-            ));
+            let fault = named!("untried", "no recent refresh had changes to try the statement on");
+            return Ok(Finding::inconclusive(ID, fault));
         }
         let examined =
             format!("the new statement, on the last {changes} changes in {refreshes} batches");

@@ -108,7 +108,10 @@ impl Survey<'_> {
         let (client, Amendment { old, new, record }) = (self.client, amendment);
         let name = &new.names.table;
         let view = self.protections(&[(Kind::View, name)]).await?.pop().unwrap_or_default();
-        let now = [view.policies, new.policies_behind_the_view(client).await?].concat();
+        // A column that has been put back is in none of the new objects.
+        let mut put_back = catalog::policies(client, Kind::Table, &old.names.raw).await?;
+        put_back.retain(|policy| policy.columns().any(|it| new.column(it).is_none()));
+        let now = [view.policies, new.policies_behind_the_view(client).await?, put_back].concat();
         let then =
             [record.old_protection.policies.clone(), old.policies_behind_the_view(client).await?]
                 .concat();
@@ -116,12 +119,13 @@ impl Survey<'_> {
         let Protection { policies, tags } =
             Protection { policies: now, tags: view.tags }.limited_to(&shown);
         for policy in policies.iter().filter(|policy| !then.contains(policy)) {
+            let fits = policy.columns().all(|it| old.column(it).is_some());
             let advice = match old.mechanism().shield() {
-                Shield::DynamicTable => {
+                Shield::DynamicTable if fits => {
                     format!("attach it to {} too, or take it off", old.names.dynamic_table)
                 }
                 Shield::RawTable => format!("attach it to {} too, or take it off", old.names.raw),
-                Shield::View => "take it off, and put it back afterwards".to_owned(),
+                _ => "take it off, and put it back afterwards".to_owned(),
             };
             self.refuse("policies", format!("readers would lose the {policy}; {advice}"));
         }

@@ -24,6 +24,10 @@ use crate::warehouse::{Client, list};
 
 type Survey<'a> = crate::survey::Survey<'a, DedupPlan>;
 
+/// The checks whose failure new objects would mend.
+const OF_STORED_ROWS: [Check; 4] =
+    [Check::ROW_COUNT, Check::UNIQUE_KEYS, Check::DIFFERENCE, check::FROZEN_HISTORY];
+
 /// `earlier` is the predecessor's plan. Leaves the session acting as the plan's owner, if it can.
 pub async fn propose(
     client: &Client,
@@ -107,9 +111,14 @@ impl Survey<'_> {
         old.original().locate(client).await?;
         let taken_at = self.start_the_clock().await?;
         let lag = (&old.dynamic_table(), plan.dedup.target_lag);
-        let schedule = self.compare_with_the_plan(&old.plan, lag, changes).await?;
+        let schedule = self.compare_with_the_plan((&old.plan, predecessor), lag, changes).await?;
         self.compare_the_settings(old, predecessor.is_retired(), changes);
         let key = self.compare_the_objects(old, changes).await?;
+        for check in
+            predecessor.replay.failing().into_iter().filter(|it| OF_STORED_ROWS.contains(it))
+        {
+            changes.by_rebuilding(format!("`{check}` has failed on the rows that readers get"));
+        }
         let users = Users::read(client, &plan.table.database).await?;
         compare_the_pipes(client, old, &users, changes).await?;
         if changes.words.is_empty() {

@@ -94,7 +94,8 @@ impl Survey<'_> {
     ) -> Result<Protection> {
         let Governance { table, view: found, masking_tags } = self.read_governance(shape).await?;
         let shown = names_of(shape.public_columns());
-        let mut own = found.clone().limited_to(&shown);
+        let own = self.without_lost_columns(old, (&old.names.table, found.clone()), shape, &table);
+        let mut own = own.limited_to(&shown);
         if old.mechanism().shield() == Shield::View {
             own.policies.retain(|policy| !table.policies.contains(policy));
             own.tags.retain(|tag| !(masking_tags.contains(&tag.name) && table.tags.contains(tag)));
@@ -121,10 +122,9 @@ impl Survey<'_> {
             return Ok(());
         }
         let policies = catalog::policies(self.client, Kind::DynamicTable, &table.name).await?;
-        let found = Protection { policies, tags: Vec::new() }.limited_to(&names_of(&shape.columns));
-        for policy in
-            found.policies.iter().filter(|it| !shape.governance.table.policies.contains(it))
-        {
+        let (found, of_raw) = (Protection { policies, tags: Vec::new() }, &shape.governance.table);
+        let found = self.without_lost_columns(old, (&table.name, found), shape, of_raw);
+        for policy in found.policies.iter().filter(|it| !of_raw.policies.contains(it)) {
             let text = format!(
                 "{} has the {policy}, which readers would lose; attach it to {} too, or take it off",
                 table.name, names.raw
@@ -132,6 +132,35 @@ impl Survey<'_> {
             self.refuse("policies", text);
         }
         Ok(())
+    }
+
+    /// Leaves out the policies of `object` that name a column which the raw table has lost. A rename
+    /// looks like one column lost and one added, so the policy must then be found `of_raw`'s new ones.
+    fn without_lost_columns(
+        &mut self,
+        old: &Migration,
+        (object, mut found): (&ObjectName, Protection),
+        shape: &Shape,
+        of_raw: &Protection,
+    ) -> Protection {
+        let (present, raw) = (names_of(&shape.columns), &old.names.raw);
+        let is_new = |column: &Ident| old.column(column).is_none();
+        let mut heirs =
+            Vec::from_iter(of_raw.policies.iter().filter(|it| it.columns().any(is_new)));
+        found.policies.retain(|policy| {
+            let Some(lost) = policy.columns().find(|it| !present.contains(it)) else { return true };
+            let is_dropped = policy.column.as_ref() == Some(lost) && !present.iter().any(is_new);
+            match heirs.iter().position(|heir| heir.name == policy.name) {
+                Some(heir) => drop(heirs.remove(heir)),
+                None if is_dropped => {}
+                None => self.refuse("policies", format!(
+                    "{object} has the {policy}, and {raw} has lost {lost}; if that column was \
+                     renamed, attach the policy to {raw} for the new name, and otherwise take it off"
+                )),
+            }
+            false
+        });
+        found
     }
 
     /// The columns in `rename_aside` have been renamed already, so that needs no judging.
