@@ -9,7 +9,6 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::estates::{self, Estate};
-use super::promises;
 use crate::cli::globals::Globals;
 use crate::cli::status::Status;
 use crate::contract::PlanFile;
@@ -165,9 +164,10 @@ impl World {
 
     /// The dynamic table that the public name reads, once that is our view.
     pub async fn shown_dynamic_table(&self) -> Option<ObjectName> {
-        let views = format!("SHOW VIEWS LIKE '{}'", self.table().name.as_str());
-        let text = promises::shown(self, &views, &["text"]).await.concat();
-        let suffix = Regex::new(r"_(WINNERS|LOSERS|LIVE|MERGED)(_\d+)?").unwrap().find(&text)?;
+        let views = self.sql("SHOW VIEWS").await;
+        let name = Some(self.table().name.as_str());
+        let text = views.iter().find(|row| row.optional("name") == name)?.optional("text")?;
+        let suffix = Regex::new(r"_(WINNERS|LOSERS|LIVE|MERGED)(_\d+)?").unwrap().find(text)?;
         Some(self.table().with_suffix(suffix.as_str()))
     }
 

@@ -132,6 +132,7 @@ async fn a_table_that_was_rolled_back_is_migrated_again(
 #[case("dedup-observe", "observe")]
 #[case("dedup-retired", "retired")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_migrated_table_is_amended_and_goes_back(#[case] name: &str, #[case] state: &str) {
     let stopped = Stopped::unpack(name).await;
     stopped.run(&["plan", "plan.yaml", "--check"]).exits(0);

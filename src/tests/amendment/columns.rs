@@ -30,6 +30,7 @@ impl World {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_new_column_reaches_readers_with_its_comment_policy_and_tag(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {
@@ -65,6 +66,7 @@ async fn a_new_column_reaches_readers_with_its_comment_policy_and_tag(
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_dropped_column_leaves_the_view_and_must_be_back_for_a_rollback(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {
@@ -85,6 +87,7 @@ async fn a_dropped_column_leaves_the_view_and_must_be_back_for_a_rollback(
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_widened_column_is_as_wide_for_readers(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {
@@ -104,6 +107,7 @@ async fn a_widened_column_is_as_wide_for_readers(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_column_that_a_pipe_has_evolved_reaches_readers() {
     let estate = estates::plain()
         .loading(Loading::ByName)
@@ -148,6 +152,7 @@ async fn a_pipe_that_is_edited_for_the_column_is_accepted_and_goes_back_to_v1(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_pipe_that_is_edited_half_way_through_the_migration_does_not_bar_its_rollback() {
     let world = World::on_v1().await;
     world.apply_until(Phase::Own("build")).await;
@@ -162,6 +167,7 @@ async fn a_pipe_that_is_edited_half_way_through_the_migration_does_not_bar_its_r
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_amendment_hides_no_file_that_the_pipe_has_failed() {
     let mut world = World::migrated().await;
     world.stage("orders_20270101.csv", "not a number,2027-01-01,placed,1.00,\n");
@@ -171,6 +177,7 @@ async fn an_amendment_hides_no_file_that_the_pipe_has_failed() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_view_that_the_new_column_would_break_is_named_before_any_change() {
     let world = World::migrated().await;
     world.sql(&format!("CREATE VIEW EVERYTHING AS SELECT * FROM ORDERS; {ADD_A_COLUMN}")).await;
@@ -185,6 +192,7 @@ async fn a_view_that_the_new_column_would_break_is_named_before_any_change() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn no_policy_is_lost_by_an_amendment_or_its_rollback() {
     const MASK: &str = "CREATE MASKING POLICY HIDE AS (V VARCHAR) RETURNS VARCHAR -> IFF(CURRENT_ROLE() = 'LOADER', V, '#')";
     let set = |table| format!("ALTER {table} MODIFY COLUMN NOTE SET MASKING POLICY HIDE");

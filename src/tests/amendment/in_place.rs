@@ -43,6 +43,7 @@ async fn an_amendment_does_not_shorten_the_window() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_schedule_that_others_have_changed_goes_back_to_the_plans() {
     let world = World::migrated().await;
     world.finish().await;

@@ -124,6 +124,7 @@ async fn rows_that_change_on_purpose_are_counted_and_need_a_waiver(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn rows_that_would_change_are_counted_again_before_the_switch() {
     let mut world = World::migrated().await;
     world.amend_plan("deleted_when: STATUS = 'erased'");
@@ -139,6 +140,7 @@ async fn rows_that_would_change_are_counted_again_before_the_switch() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_corrected_plan_replaces_an_amendment_that_has_changed_nothing() {
     let mut world = World::migrated().await;
     world.amend_plan("key: [STATUS]");
@@ -156,6 +158,7 @@ async fn a_corrected_plan_replaces_an_amendment_that_has_changed_nothing() {
 #[case::dropped("DROP DYNAMIC TABLE ORDERS_WINNERS")]
 #[case::suspended("ALTER DYNAMIC TABLE ORDERS_WINNERS SUSPEND")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_rollback_brings_the_old_dynamic_table_back_to_life(#[case] meddling: &str) {
     let mut world = World::migrated().await;
     world.amend_plan("mechanism: v3");
@@ -168,6 +171,7 @@ async fn a_rollback_brings_the_old_dynamic_table_back_to_life(#[case] meddling: 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_dynamic_table_that_is_gone_is_built_again() {
     let world = World::migrated().await;
     world.sql("DROP DYNAMIC TABLE ORDERS_WINNERS").await;

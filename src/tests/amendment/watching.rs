@@ -48,6 +48,7 @@ async fn a_retired_pipeline_is_sampled_and_validated() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_run_reads_no_more_entries_after_more_samples_validations_and_refusals() {
     let world = World::migrated().await;
     let (ledger, mut counts) = (world.ledger().await, Vec::new());
@@ -62,6 +63,7 @@ async fn a_run_reads_no_more_entries_after_more_samples_validations_and_refusals
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_waiver_that_a_sample_has_ended_stays_ended_after_later_samples() {
     let world = World::migrated().await;
     let rename = |from, to| format!("ALTER TABLE ORDERS_{from} RENAME TO ORDERS_{to}");

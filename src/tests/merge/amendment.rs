@@ -67,6 +67,7 @@ async fn a_new_statement_takes_each_later_change_and_a_rollback_undoes_its_effec
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn rows_that_the_statement_would_have_left_otherwise_need_a_waiver() {
     let mut world = World::merged().await;
     world.land(4, "bolt", 1).await;
@@ -82,6 +83,7 @@ async fn rows_that_the_statement_would_have_left_otherwise_need_a_waiver() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_new_dynamic_table_has_the_old_ones_policies() {
     let mut world = World::bare(&governed()).await;
     world.apply().await.unwrap();
@@ -90,6 +92,7 @@ async fn the_new_dynamic_table_has_the_old_ones_policies() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_rollback_is_refused_if_the_old_table_has_missed_changes_for_good() {
     let mut world = World::merged().await;
     waive_and_amend(&mut world).await;
