@@ -55,10 +55,12 @@ impl Transcript {
 fn a_dedup_migration_from_plan_to_retirement() {
     let mut it = Transcript::on(Shell::with_estate());
     it.shell.write("orders.yaml", PLAN.replace("7 days", "0 seconds"));
+    for line in ["discover SHOP.SALES", "plan orders.yaml", "apply orders.yaml --yes --until raw"] {
+        it.run(line);
+    }
+    // A status reads this machine's clock, which must not reach the window's end during the test.
+    it.shell.run(&["sandbox", "advance", "1h"]).exits(0);
     for line in [
-        "discover SHOP.SALES",
-        "plan orders.yaml",
-        "apply orders.yaml --yes --until raw",
         "status",
         "observe",
         "resume ORDERS",
