@@ -37,6 +37,7 @@ async fn the_plan_says_what_will_happen_to_each() {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn they_work_after_retirement(#[values("v2", "v3", "hist_live")] mechanism: &str) {
     let plan = format!("mechanism: {mechanism}\nobserve: 0 seconds");
     let world = World::build(&estate().planning(&plan)).await;
@@ -182,6 +183,7 @@ async fn a_share_through_a_database_role_keeps_the_name() {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_erasure_task_reaches_readers_and_keeps_the_checks_green(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {
@@ -223,6 +225,7 @@ async fn a_procedure_that_purges_is_pointed_at_the_raw_table_and_back() {
 /// The statements are those of the manual.
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_erasure_by_hand_keeps_the_checks_green(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {

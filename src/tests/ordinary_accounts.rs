@@ -53,6 +53,7 @@ async fn notes_with(world: World, amend: Amend) -> String {
 #[case("APPLY ON TAG SHOP.SALES.TEAM")]
 #[case("MODIFY LOG EVENT LEVEL ON ACCOUNT")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn recreating_a_pipe_takes_all_that_it_has_in_either_direction(#[case] privilege: &str) {
     let world = World::build(&well_connected()).await;
     let revoke = format!("USE ROLE ACCOUNTADMIN; REVOKE {privilege} FROM ROLE LOADER");

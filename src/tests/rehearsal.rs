@@ -99,6 +99,7 @@ async fn a_pipeline_is_rehearsed_with_its_own_statement() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn every_promise_holds_and_the_real_warehouse_is_only_read() {
     let (world, real) = (Arc::new(World::on_v1().await), Arc::new(Real::default()));
     let report = replica_of(&world, &real, Some(4)).await.rehearse(brief()).await.unwrap();

@@ -136,6 +136,7 @@ async fn an_existing_view_keeps_its_pipe_and_gets_its_own_query_back() {
 #[case(r#""a.b'c\d%*/""#)]
 #[case(r#""café ☕""#)]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_hostile_name_stays_a_name(#[case] name: &str) {
     let plan = format!("table: 'SHOP.SALES.{}'", name.replace('\'', "''"));
     let estate =

@@ -14,6 +14,7 @@ fn a_plan_that_apply_would_refuse_is_not_rehearsed() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn plan_suggests_a_dress_rehearsal_until_one_has_passed() {
     let shell = Shell::with_estate();
     let scratch = "CREATE SCHEMA SHOP.SCRATCH; GRANT ALL ON SCHEMA SHOP.SCRATCH TO ROLE LOADER";

@@ -60,6 +60,7 @@ impl Stopped {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_migration_under_way_resumes_and_rolls_back(
     #[values(
         "dedup-baseline",

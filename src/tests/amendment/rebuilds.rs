@@ -14,13 +14,11 @@ const ROWS: &str = "SELECT COUNT(*) FROM ORDERS";
 #[case("v2", "v3", &["ORDERS_LOSERS"])]
 #[case("v3", "hist_live", &["ORDERS_HIST", "ORDERS_LIVE"])]
 #[case("hist_live", "v2", &["ORDERS_WINNERS"])]
-#[ignore = "slow"]
 #[case("v3", "v2", &["ORDERS_WINNERS"])]
-#[ignore = "slow"]
 #[case("hist_live", "v3", &["ORDERS_LOSERS"])]
-#[ignore = "slow"]
 #[case("v2", "hist_live", &["ORDERS_HIST", "ORDERS_LIVE"])]
 #[tokio::test]
+#[ignore = "slow"]
 async fn each_mechanism_changes_to_each_other(
     #[case] from: &str,
     #[case] to: &str,

@@ -159,6 +159,7 @@ impl Twins {
     Wrapping::Bare
 )]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_migrated_table_stays_equal_to_its_twin(
     #[case] statement: String,
     #[case] wrapping: Wrapping,

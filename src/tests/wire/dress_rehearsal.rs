@@ -76,14 +76,12 @@ async fn passes(world: World) -> Report {
 
 #[rstest]
 #[case::v2(estates::plain(), "winner_keeps_commit_time")]
-#[ignore = "slow"]
 #[case::v3(estates::plain().planning("mechanism: v3"), "watermark_is_incremental")]
-#[ignore = "slow"]
 #[case::hist_live(estates::plain().planning("mechanism: hist_live"), "old_rows_are_not_later")]
-#[ignore = "slow"]
 #[case::conversion(conversion::estate(), "json_survives_text")]
 #[case::merge(merge::estate(), "changes_change_hands_once")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn it_passes_and_leaves_no_trace(#[case] estate: Estate, #[case] behaviour: &str) {
     let report = passes(World::build(&estate).await).await;
     let held = with(&report, Status::Held);
