@@ -2,12 +2,14 @@
 //!
 //! [`date`], [`time`], [`timestamp`] and [`instant`] each take one kind of value, with every field
 //! at its full width, and only if microseconds hold it. They allocate nothing, as a load calls them
-//! for every cell. [`lenient`] takes a date or a timestamp as loosely as Singer taps write them.
+//! for every cell. [`lenient`] takes every date or timestamp that they do, and the looser ones that
+//! Singer taps write.
 
-use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, Timelike};
+use chrono::{DateTime, Datelike, FixedOffset, NaiveDate, NaiveTime, TimeDelta, Timelike};
 
 pub const MICROS_PER_SECOND: i64 = 1_000_000;
 pub const MICROS_PER_DAY: i64 = 86_400 * MICROS_PER_SECOND;
+const MICROS_END: usize = "2027-01-09T22:00:00.000001".len();
 
 /// `2027-01-09`, as days since 1970.
 pub fn date(text: &str) -> Option<i32> {
@@ -46,8 +48,13 @@ pub fn timestamp(text: &str) -> Option<i64> {
 
 /// A timestamp with `Z`, `+01`, `+0100` or `+01:00`, as microseconds since 1970 in UTC.
 pub fn instant(text: &str) -> Option<i64> {
+    let (local, seconds_ahead) = split_offset(text)?;
+    Some(timestamp(local)? - i64::from(seconds_ahead) * MICROS_PER_SECOND)
+}
+
+fn split_offset(text: &str) -> Option<(&str, i32)> {
     if let Some(utc) = text.strip_suffix(['Z', 'z']) {
-        return timestamp(utc);
+        return Some((utc, 0));
     }
     let (local, offset) = text.split_at(text.rfind(['+', '-'])?);
     let (sign, hours, minutes) = match *offset.as_bytes() {
@@ -56,19 +63,30 @@ pub fn instant(text: &str) -> Option<i64> {
         _ => return None,
     };
     let offset = NaiveTime::from_hms_opt(digits(&hours)?, digits(&minutes)?, 0)?;
-    let ahead = i64::from(offset.num_seconds_from_midnight()) * MICROS_PER_SECOND;
-    Some(timestamp(local.trim_end_matches(' '))? + if sign == b'+' { -ahead } else { ahead })
+    let seconds = offset.num_seconds_from_midnight() as i32;
+    Some((local.trim_end_matches(' '), if sign == b'+' { seconds } else { -seconds }))
 }
 
-/// A date, or a timestamp with seconds, in the years 1 to 9999. With no offset it is in UTC.
+/// What [`timestamp`] or [`instant`] takes, with a fraction of any length.
+fn with_offset(text: &str) -> Option<DateTime<FixedOffset>> {
+    let (local, seconds_ahead) = split_offset(text).unwrap_or((text, 0));
+    let (to_micros, finer) = local.split_at_checked(MICROS_END).unwrap_or((local, ""));
+    let nanos =
+        finer.bytes().all(|byte| byte.is_ascii_digit()).then(|| format!("{finer:0<3.3}"))?;
+    let at = DateTime::from_timestamp_micros(timestamp(to_micros)?)?.naive_utc();
+    let at = at + TimeDelta::nanoseconds(nanos.parse().ok()?);
+    at.and_local_timezone(FixedOffset::east_opt(seconds_ahead)?).single()
+}
+
+/// A date or a timestamp, in the years 1 to 9999. With no offset it is in UTC.
 ///
 /// Digits finer than nanoseconds are dropped, which [`fraction_digits`] shows. A leap second is
 /// refused, as Snowflake has none.
 pub fn lenient(text: &str) -> Option<DateTime<FixedOffset>> {
+    let loosely = || text.parse().or_else(|_| format!("{text}Z").parse()).ok();
     let midnight =
         || Some(text.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc().into());
-    let at: DateTime<FixedOffset> =
-        text.parse().or_else(|_| format!("{text}Z").parse()).ok().or_else(midnight)?;
+    let at: DateTime<FixedOffset> = with_offset(text).or_else(loosely).or_else(midnight)?;
     // chrono would read 01-02-03 as a day in the year 1.
     let has_full_year = text.find('-') == Some(4);
     let is_in_range = (1..=9999).contains(&at.naive_utc().year());
@@ -117,8 +135,9 @@ mod tests {
     #[case("1970-01-01T01:00:00Z", None, Some(HOUR), Some(HOUR))]
     #[case("1970-01-01 01:00:00 -01:00", None, Some(2 * HOUR), Some(2 * HOUR))]
     #[case("1970-01-01T01:00:00", Some(HOUR), None, Some(HOUR))]
-    #[case("1970-01-01T01:00", Some(HOUR), None, None)]
-    #[case("1970-01-01T01:00+01", None, Some(0), None)]
+    #[case("1970-01-01T01:00", Some(HOUR), None, Some(HOUR))]
+    #[case("1970-01-01T01:00+01", None, Some(0), Some(0))]
+    #[case("1970-01-01 01:00:00.0000019+01", None, None, Some(1))]
     #[case("1970-1-1 1:00:00 UTC", None, None, Some(HOUR))]
     #[case("1970-01-01", None, None, Some(0))]
     #[case("70-01-01", None, None, None)]

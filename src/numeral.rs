@@ -45,6 +45,17 @@ impl Numeral {
         self.scale() <= scale && self.whole_digits() <= precision - scale
     }
 
+    /// To `scale` places, a half away from zero. None if over 38 digits would be left.
+    pub fn rounded(&self, scale: i64) -> Option<Self> {
+        let dropped = (self.scale() - scale).max(0);
+        let (kept, rest) = match usize::try_from(self.digits.len() as i64 - dropped) {
+            Ok(length) => self.digits.split_at(length),
+            Err(_) => ("", ""),
+        };
+        let units = format!("0{kept}").parse::<i128>().ok()?.checked_add((rest >= "5").into())?;
+        Self::parse(&format!("{}{units}e{}", self.sign(), self.exponent + dropped))
+    }
+
     /// Without an exponent, if `NUMBER(precision, scale)` holds it.
     pub fn as_decimal(&self, precision: i64, scale: i64) -> Option<String> {
         if !self.fits(precision, scale) {

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result};
@@ -17,8 +18,8 @@ const MAX_BATCH_ROWS: usize = 16_384;
 
 /// The login, and how PipelineWise stages files and spreads work. None changes what is stored.
 const IGNORED_KEYS: &str = "account user password private_key \
-    aws_access_key_id aws_secret_access_key aws_session_token aws_profile s3_bucket s3_key_prefix \
-    s3_endpoint_url s3_region_name s3_acl stage file_format temp_dir no_compression \
+    aws_access_key_id aws_secret_access_key aws_session_token aws_profile aws_endpoint_url \
+    s3_bucket s3_key_prefix s3_endpoint_url s3_region_name s3_acl stage file_format temp_dir no_compression \
     client_side_encryption_master_key client_side_encryption_stage_object \
     split_large_files split_file_chunk_size_mb split_file_max_chunks \
     archive_load_files_s3_bucket archive_load_files_s3_prefix \
@@ -37,6 +38,9 @@ pub struct Config {
     pub(super) key_required: bool,
     pub(super) metadata_columns: bool,
     pub(super) hard_delete: bool,
+    pub(super) flattening_levels: u32,
+    pub(super) allows_rounding: bool,
+    pub(super) rejects_file: Option<PathBuf>,
 }
 
 /// Where a stream goes, and the roles that may read what is made for it.
@@ -50,6 +54,9 @@ pub(super) struct Destination<'a> {
 struct Mapped {
     target_schema: Name,
     target_schema_select_permissions: Option<Roles>,
+    /// For PipelineWise's other targets. Snowflake has none.
+    #[serde(rename = "indices")]
+    _indices: Option<IgnoredAny>,
 }
 
 /// Read as SQL reads it, where `Ident` alone would be exact.
@@ -91,6 +98,10 @@ impl Keys<'_> {
         parsed.map_err(|error| self.error(format!("`{key}`: {error}; correct it")))
     }
 
+    fn take_unless_off<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>> {
+        if self.left.get(key).is_some_and(is_off) { Ok(None) } else { self.take(key) }
+    }
+
     fn name(&mut self, key: &str) -> Result<Option<Ident>> {
         Ok(self.take::<Name>(key)?.map(|name| name.0))
     }
@@ -101,9 +112,8 @@ impl Keys<'_> {
 
     /// Any other key might change what is stored, unless it is switched off.
     fn refuse_unknown_keys(&self) -> Result<()> {
-        let off = [json!(null), json!(false), json!(0), json!(""), json!([]), json!({})];
         let refused = self.left.iter().filter(|(key, value)| {
-            !off.contains(value) && !IGNORED_KEYS.split(' ').any(|known| known == *key)
+            !is_off(value) && !IGNORED_KEYS.split(' ').any(|known| known == *key)
         });
         let names = crate::warehouse::list(refused.map(|(key, _)| format!("`{key}`")));
         if names.is_empty() {
@@ -116,12 +126,18 @@ impl Keys<'_> {
     }
 }
 
+fn is_off(value: &Value) -> bool {
+    [json!(null), json!(false), json!(0), json!(""), json!([]), json!({})].contains(value)
+}
+
 impl Config {
     pub fn new(origin: &str, keys: Map<String, Value>) -> Result<Self> {
         let mut keys = Keys { origin, left: keys };
         let hard_delete = keys.take("hard_delete")?.unwrap_or(false);
         let batch_rows = keys.take::<NonZeroUsize>("batch_size_rows")?;
-        let readers = keys.take::<Roles>("default_target_schema_select_permissions")?;
+        // PipelineWise reads the first, and documents the second.
+        let readers = (keys.take::<Roles>("default_target_schema_select_permissions")?)
+            .or(keys.take("default_target_schema_select_permission")?);
         let config = Self {
             role: keys.name("role")?,
             warehouse: keys.name("warehouse")?,
@@ -139,6 +155,9 @@ impl Config {
             key_required: keys.take("primary_key_required")?.unwrap_or(true),
             metadata_columns: keys.take("add_metadata_columns")?.unwrap_or(false) || hard_delete,
             hard_delete,
+            flattening_levels: keys.take_unless_off("data_flattening_max_level")?.unwrap_or(0),
+            allows_rounding: keys.take("allow_rounding")?.unwrap_or(false),
+            rejects_file: keys.take("rejects_file")?,
         };
         keys.refuse_unknown_keys()?;
         if config.default_schema.is_none() && config.mapping.is_empty() {

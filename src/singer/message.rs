@@ -133,9 +133,9 @@ impl<'a> Members<'a> {
         self.0.get(name).map(|raw| raw.get()).filter(|json| *json != "null")
     }
 
-    /// The names of the members that are not null.
-    pub fn names(&self) -> impl Iterator<Item = &String> {
-        self.0.iter().filter(|(_, raw)| raw.get() != "null").map(|(name, _)| name)
+    /// The members that are not null, each with its JSON text.
+    pub fn present(&self) -> impl Iterator<Item = (&String, &'a str)> {
+        self.0.iter().map(|(name, raw)| (name, raw.get())).filter(|(_, json)| *json != "null")
     }
 
     fn optional<T: Deserialize<'a>>(&self, name: &str) -> Result<Option<T>> {

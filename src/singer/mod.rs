@@ -4,9 +4,11 @@ mod batch;
 mod cell;
 mod config;
 mod message;
+mod rejects;
 mod schema;
 mod stream;
 mod table;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};
@@ -15,10 +17,12 @@ use tokio::time::{Instant, timeout_at};
 
 pub use self::config::Config;
 use self::message::{Message, Record, Schema};
-use self::stream::Stream;
+use self::rejects::Rejects;
+use self::stream::{History, Stream};
 use self::table::Table;
+use self::versions::{Activation, Signs};
 use crate::error::{Error, Result};
-use crate::warehouse::Client;
+use crate::warehouse::{Client, list};
 
 pub struct Target<'a> {
     client: &'a Client,
@@ -28,8 +32,10 @@ pub struct Target<'a> {
     streams: BTreeMap<String, Stream>,
     /// The versions that were activated before their stream's SCHEMA.
     early_versions: BTreeMap<String, String>,
-    /// The latest STATE, while rows from before it are still to be stored.
-    held_state: Option<String>,
+    last_state: Option<String>,
+    /// The last STATE waits for rows from before it to be stored.
+    holds_state: bool,
+    rejects: Option<Rejects>,
     /// When to store the waiting rows even if no batch is full.
     deadline: Option<Instant>,
 }
@@ -41,14 +47,24 @@ impl<'a> Target<'a> {
         states: &'a mut dyn Write,
         tell: &'a dyn Fn(String),
     ) -> Self {
-        let (streams, early_versions) = Default::default();
-        let (held_state, deadline) = (None, None);
-        Self { client, config, states, tell, streams, early_versions, held_state, deadline }
+        Self {
+            client,
+            config,
+            states,
+            tell,
+            streams: BTreeMap::new(),
+            early_versions: BTreeMap::new(),
+            last_state: None,
+            holds_state: false,
+            rejects: None,
+            deadline: None,
+        }
     }
 
     /// Stops at the first error and stores nothing more, so the last STATE echoed is where to resume.
     pub async fn load(mut self, input: impl Read + Send + 'static) -> Result<()> {
         self.client.set_tag("cutover singer".to_owned());
+        self.rejects = self.config.rejects_file.as_deref().map(Rejects::open).transpose()?;
         let mut lines = message::lines(input);
         loop {
             let next = match self.deadline {
@@ -71,11 +87,11 @@ impl<'a> Target<'a> {
     async fn take(&mut self, line: u64, text: &str) -> Result<()> {
         match Message::parse(text)? {
             Message::Schema(schema) => self.declare(schema).await,
-            Message::Record(record) => self.add(line, &record).await,
-            Message::ActivateVersion { stream, version } => self.activate(stream, version),
+            Message::Record(record) => self.add(line, text, &record).await,
+            Message::ActivateVersion { stream, version } => self.activate(stream, version).await,
             Message::State(None) => Ok(()),
             Message::State(Some(state)) => {
-                self.held_state = Some(state.to_owned());
+                (self.last_state, self.holds_state) = (Some(state.to_owned()), true);
                 self.echo_state()
             }
         }
@@ -99,16 +115,42 @@ impl<'a> Target<'a> {
             ))
             .with_hint("rename one, or part them with `schema_mapping`"));
         }
-        let earlier = self.streams.remove(&name);
-        let stream =
-            Stream::open(self.client, self.config, &destination, schema, earlier, self.tell);
-        self.streams.insert(name.clone(), stream.await?);
-        self.early_versions.remove(&name).map_or(Ok(()), |version| self.activate(name, version))
+        let history = self.streams.remove(&name).map(|earlier| earlier.history);
+        self.open(schema, history).await?;
+        match self.early_versions.remove(&name) {
+            Some(version) => self.activate(name, version).await,
+            None => Ok(()),
+        }
     }
 
-    async fn add(&mut self, line: u64, record: &Record<'_>) -> Result<()> {
+    async fn open(&mut self, schema: Schema, history: Option<History>) -> Result<()> {
+        let (name, destination) = (schema.stream.clone(), self.config.destination(&schema.stream)?);
+        let stream =
+            Stream::open(self.client, self.config, &destination, schema, history, self.tell);
+        self.streams.insert(name, stream.await?);
+        Ok(())
+    }
+
+    /// `text` is the whole message.
+    async fn add(&mut self, line: u64, text: &str, record: &Record<'_>) -> Result<()> {
+        let tell = self.tell;
         let stream = self.stream_of(record)?;
-        let row = stream.row(line, record)?;
+        if stream.history.versions.note_record(record.version) {
+            stream.table.decline_replacement(tell)?;
+        }
+        if stream.lacks_column_for_deletion(record) {
+            self.flush().await?;
+            if let Some(Stream { schema, history, .. }) = self.streams.remove(&record.stream) {
+                self.open(schema, Some(History { has_deletions: true, ..history })).await?;
+            }
+        }
+        let row = match (self.stream_of(record)?.row(line, record), &mut self.rejects) {
+            (Err(Error::Refused(problem)), Some(rejects)) => {
+                return rejects.add(line, &record.stream, &problem.cause, text);
+            }
+            (row, _) => row?,
+        };
+        let stream = self.stream_of(record)?;
         if !stream.batch.has_room_for(&row) {
             self.flush().await?;
         }
@@ -128,16 +170,21 @@ impl<'a> Target<'a> {
         })
     }
 
-    fn activate(&mut self, name: String, version: String) -> Result<()> {
-        match self.streams.get(&name) {
-            Some(stream) if stream.would_lose_rows_to(&version) => {
-                stream.table.decline_replacement(self.tell)
-            }
-            Some(_) => Ok(()),
-            None => {
-                self.early_versions.insert(name, version);
-                Ok(())
-            }
+    async fn activate(&mut self, name: String, version: String) -> Result<()> {
+        let Some(Stream { schema, table, history, .. }) = self.streams.get_mut(&name) else {
+            self.early_versions.insert(name, version);
+            return Ok(());
+        };
+        let table_version = table.version(self.client).await?;
+        let signs = Signs {
+            has_bookmark_properties: schema.is_incremental,
+            table_version: table_version.as_deref(),
+            last_state: self.last_state.as_deref(),
+        };
+        match history.versions.activate(&version, &signs) {
+            Activation::First => table.keep_version(self.client, &version, self.tell).await,
+            Activation::Harmless => Ok(()),
+            Activation::Replacement => table.decline_replacement(self.tell),
         }
     }
 
@@ -152,7 +199,10 @@ impl<'a> Target<'a> {
 
     fn echo_state(&mut self) -> Result<()> {
         let is_stored = self.streams.values().all(|stream| stream.batch.is_empty());
-        let Some(state) = self.held_state.take_if(|_| is_stored) else { return Ok(()) };
+        let Some(state) = self.last_state.as_ref().filter(|_| self.holds_state && is_stored) else {
+            return Ok(());
+        };
+        self.holds_state = false;
         writeln!(self.states, "{state}").and_then(|()| self.states.flush()).map_err(|error| {
             Error::other(format!("cannot write a STATE to stdout ({error})"))
                 .with_hint("check what reads it")
@@ -168,11 +218,30 @@ impl<'a> Target<'a> {
                 table.decline_replacement(self.tell)?;
             }
         }
-        self.flush().await?;
-        for stream in self.streams.values() {
-            (self.tell)(format!("{}: records loaded: {}", stream.table.name, stream.records()));
+        for Stream { table, history, .. } in self.streams.values() {
+            if history.versions.asks_to_empty(self.last_state.is_some()) {
+                table.decline_replacement(self.tell)?;
+            }
         }
-        Ok(())
+        self.flush().await?;
+        for Stream { table, history: History { records, rounded, .. }, .. } in self.streams.values()
+        {
+            (self.tell)(format!("{}: records loaded: {records}", table.name));
+            if !rounded.is_empty() {
+                let all: u64 = rounded.values().sum();
+                let each =
+                    list(rounded.iter().map(|(column, count)| format!("{count} in {column}")));
+                (self.tell)(format!("{}: values rounded: {all} ({each})", table.name));
+            }
+        }
+        match self.rejects {
+            Some(Rejects { path, count: count @ 1.., .. }) => Err(Error::refused(format!(
+                "records set aside in {}: {count}; all the others are stored",
+                path.display()
+            ))
+            .with_hint("correct them at the source, and have the tap send them again")),
+            _ => Ok(()),
+        }
     }
 }
 

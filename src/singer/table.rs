@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use super::config::Destination;
 use super::schema::{Declared, Field};
-use crate::catalog::{self, Column, Kind};
+use crate::catalog::{self, Column, Kind, Scope};
 use crate::error::{Error, Result};
-use crate::warehouse::{Client, ObjectName, WarehouseError, code, list};
+use crate::warehouse::{Client, Ident, ObjectName, WarehouseError, code, list, literal};
+
+/// Starts the comment of an Iceberg table whose first load had a version.
+const VERSION_COMMENT: &str = "Singer version ";
 
 pub struct Table {
     pub name: ObjectName,
@@ -62,6 +65,53 @@ impl Table {
             Error::other(format!("{} has lost its column {}", self.name, field.column))
                 .with_hint("run again")
         })
+    }
+
+    pub fn has_column(&self, name: &Ident) -> bool {
+        self.columns.iter().any(|column| column.name == *name)
+    }
+
+    /// Whether a text column holds strings as JSON, in their quotes.
+    pub async fn has_quoted_text(&self, client: &Client, column: &Column) -> Result<bool> {
+        let quoted =
+            format!("SELECT 1 FROM {} WHERE {} LIKE '\"%\"' LIMIT 1", self.name, column.name);
+        Ok(column.base_type() == "VARCHAR" && !client.read(&quoted).await?.cells.is_empty())
+    }
+
+    /// That of its first load, if its comment has it.
+    pub async fn version(&self, client: &Client) -> Result<Option<String>> {
+        let comment = self.comment(client).await?;
+        Ok(comment.and_then(|it| it.strip_prefix(VERSION_COMMENT).map(str::to_owned)))
+    }
+
+    /// Only where a replacement would stop a later run, and never over someone else's comment.
+    pub async fn keep_version(
+        &self,
+        client: &Client,
+        version: &str,
+        tell: &dyn Fn(String),
+    ) -> Result<()> {
+        let (Self { kind, name, .. }, comment) = (self, format!("{VERSION_COMMENT}{version}"));
+        let is_free = |it: String| it.starts_with(VERSION_COMMENT) && it != comment;
+        if *kind == Kind::IcebergTable && self.comment(client).await?.is_none_or(is_free) {
+            match client
+                .change(&format!("ALTER {kind} {name} SET COMMENT = {}", literal(&comment)))
+                .await
+            {
+                Err(WarehouseError::Sql(refusal)) => {
+                    tell(format!(
+                        "warning: cannot keep the version in the comment of {name}: {refusal}"
+                    ));
+                }
+                changed => drop(changed?),
+            }
+        }
+        Ok(())
+    }
+
+    async fn comment(&self, client: &Client) -> Result<Option<String>> {
+        let object = catalog::objects(client, Scope::Named(&self.name)).await?.pop();
+        Ok(object.and_then(|object| object.comment))
     }
 
     pub async fn has_rows(&self, client: &Client) -> Result<bool> {

@@ -61,7 +61,7 @@ async fn a_record_that_has_no_place_is_refused(#[case] line: String, #[case] wor
 }
 
 #[rstest]
-#[case(json!({"data_flattening_max_level": 1}), "support `data_flattening_max_level`")]
+#[case(json!({"data_flattening_max_level": -1}), "`data_flattening_max_level`: invalid value")]
 #[case(json!({"validate_records": true}), "support `validate_records`")]
 #[case(json!({"iceberg_creat": true}), "support `iceberg_creat`")]
 #[case(json!({"iceberg_create": "true"}), "`iceberg_create`: invalid type")]

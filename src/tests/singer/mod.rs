@@ -2,6 +2,8 @@
 
 mod batches;
 mod input;
+mod pipelinewise;
+mod rejects;
 mod tables;
 mod values;
 mod versions;

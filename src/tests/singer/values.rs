@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use super::*;
 
-fn with_value(id: usize, json: &str) -> String {
+pub fn with_value(id: usize, json: &str) -> String {
     record_of("t", format!(r#"{{"id": {id}, "v": {json}}}"#))
 }
 
@@ -33,10 +33,11 @@ fn formatted(format: &str) -> Value {
     ["TIMESTAMP_NTZ(9)", "TIMESTAMP_NTZ(6)"], &[
     (r#""2026-01-01T01:00:00.123456000+02:00""#, "2025-12-31 23:00:00.123456"),
     (r#""9999-12-31 23:59:59""#, "9999-12-31 23:59:59.000"),
+    (r#""2026-01-01T01:00+01""#, "2026-01-01 00:00:00.000"),
     (r#""0001-01-01""#, "0001-01-01 00:00:00.000"),
 ])]
 #[case::dates(formatted("date"), ["DATE"; 2], &[(r#""2026-02-28T00:00:00+00:00""#, "2026-02-28")])]
-#[case::times(formatted("time"), ["TIME(9)", "TIME(6)"], &[(r#""23:59:01.5""#, "23:59:01.500")])]
+#[case::times(formatted("time"), ["TIME(9)", "TIME(6)"], &[(r#""23:59:01.5""#, "23:59:01.500"), (r#""22:00""#, "22:00:00")])]
 #[case::bytes(formatted("binary"), ["BINARY"; 2], &[(r#""00ff""#, "00FF")])]
 #[case::mixed(json!({"type": ["string", "number"]}), ["VARCHAR"; 2], &[("1.10", "1.10"), (r#""x""#, "x")])]
 #[case::nested(json!({"type": ["object", "string"]}), ["VARIANT", "VARCHAR"], &[
@@ -44,7 +45,12 @@ fn formatted(format: &str) -> Value {
     (r#""1""#, r#""1""#),
 ])]
 #[case::only_null(json!({"type": ["null"]}), ["VARCHAR"; 2], &[(r#""x""#, "x")])]
-#[case::untyped(json!({}), ["VARIANT", "VARCHAR"], &[("true", "true")])]
+#[case::untyped(json!({}), ["VARIANT", "VARCHAR"], &[("true", "true"), ("[1]", "[1]")])]
+#[case::json_in_a_string(json!({"type": ["null", "object"]}), ["VARIANT", "VARCHAR"], &[
+    (r#"" {\"k\":12345678901234567890123}""#, r#"{"k":12345678901234567890123}"#),
+    (r#""7""#, "7"), (r#""not JSON""#, r#""not JSON""#),
+])]
+#[case::any_json(json!({"type": ["null", "object", "array"]}), ["VARIANT", "VARCHAR"], &[(r#""7""#, r#""7""#)])]
 #[tokio::test]
 async fn values_arrive_unchanged(
     #[case] property: Value,
