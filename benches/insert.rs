@@ -17,6 +17,9 @@ use support::{Run, measure, median};
 
 const SIZES: [u64; 2] = [1_000_000, 10_000_000];
 const REPEATS: usize = 5;
+const COMMITS: usize = 1_000;
+/// So many commits in a row have one merge of manifests among them.
+const COMMITS_AVERAGED: usize = 16;
 const MOST_MEMORY: u64 = 256_000_000;
 const SCHEMA: &str = r#"{"id": "long", "customer": "long", "status": "string", "amount": "double",
     "quantity": "int", "gift": "boolean", "note": "string", "at": "timestamptz"}"#;
@@ -85,23 +88,51 @@ fn summarise(name: &str, runs: &[Run]) -> f64 {
     wall
 }
 
+/// Loads one row at a time into one table.
+fn commit_often(input: &Path) {
+    write_documents(input, 1);
+    let dir = tempfile::tempdir().unwrap();
+    std::fs::write(dir.path().join("schema.json"), SCHEMA).unwrap();
+    let mut seconds = Vec::new();
+    for commit in 1..=COMMITS {
+        let run = measure(&mut cutover(input, None), dir.path());
+        assert_eq!(run.code, Some(0));
+        seconds.push(run.wall.as_secs_f64());
+        if [10, 300, COMMITS].contains(&commit) {
+            let files = std::fs::read_dir(dir.path().join(".cutover/lake/db/t/metadata")).unwrap();
+            let bytes: u64 = files.map(|file| file.unwrap().metadata().unwrap().len()).sum();
+            println!("{commit} commits leave {:.1} MB of metadata", bytes as f64 / 1e6);
+        }
+    }
+    for last in [10 + COMMITS_AVERAGED / 2, 300, COMMITS] {
+        let first = last - COMMITS_AVERAGED;
+        let mean = seconds[first..last].iter().sum::<f64>() / COMMITS_AVERAGED as f64;
+        println!("commits {} to {last} take {:.0} ms each", first + 1, mean * 1e3);
+    }
+}
+
 fn main() {
     let dir = tempfile::tempdir().unwrap();
     let input = dir.path().join("documents.jsonl");
+    commit_often(&input);
     let mut peaks = Vec::new();
     for count in SIZES {
         write_documents(&input, count);
         for partition in [None, Some("at:month")] {
             println!("{count} documents, {}", partition.unwrap_or("plain"));
             // In turns, so that a busy spell slows both.
-            let turn = |_| {
-                let theirs = pyiceberg(&input, partition.is_some());
-                (load(cutover(&input, partition), count), load(theirs, count))
-            };
-            let (ours, theirs): (Vec<_>, Vec<_>) = (0..REPEATS).map(turn).unzip();
-            let ratio = summarise("PyIceberg", &theirs) / summarise("cutover", &ours);
-            println!("  {ratio:.1} times as fast");
-            peaks.extend(ours.iter().map(|run| run.peak_bytes));
+            let (mut ours, mut evolving, mut theirs) = (Vec::new(), Vec::new(), Vec::new());
+            for _ in 0..REPEATS {
+                ours.push(load(cutover(&input, partition), count));
+                let mut with_evolve = cutover(&input, partition);
+                with_evolve.arg("--evolve");
+                evolving.push(load(with_evolve, count));
+                theirs.push(load(pyiceberg(&input, partition.is_some()), count));
+            }
+            let (theirs, plain) = (summarise("PyIceberg", &theirs), summarise("cutover", &ours));
+            let extra = 100.0 * (summarise("--evolve", &evolving) / plain - 1.0);
+            println!("  {:.1} times as fast; --evolve takes {extra:+.0}%", theirs / plain);
+            peaks.extend(ours.iter().chain(&evolving).map(|run| run.peak_bytes));
         }
         println!("{count} documents, 5,000 partitions");
         let scattered = [load(cutover(&input, Some("customer")), count)];

@@ -1,80 +1,92 @@
 //! Preparing a load: finding its table or designing a new one, with nothing changed yet.
 
 use std::collections::HashMap;
-use std::io::Read;
-use std::sync::Arc;
+use std::time::Duration;
 
-use iceberg::spec::{PartitionSpec, SchemaRef};
-use iceberg::table::Table;
-
+use super::catalog::{Catalog, Table};
+use super::design::Design;
 use super::fields::check_writable;
-use super::files::Encoding;
-use super::input::Input;
+use super::input::{Input, Source};
+use super::partition::{self, Partitioner};
 use super::preview::Preview;
+use super::properties::{Properties, Rules};
 use super::request::Request;
-use super::rows::RowReader;
-use super::{partition, schema};
-use crate::error::{Error, Result};
+use super::rows::{RowReader, UnknownNulls};
+use super::{evolve, schema};
+use crate::error::Result;
+
+/// How long a preview gathers a feed's documents to infer types from.
+const PREVIEW_SAMPLE: Duration = Duration::from_secs(2);
 
 pub struct Load {
     pub(super) request: Request,
-    pub(super) target: Target,
-    pub(super) encoding: Encoding,
+    /// None for a lake that is yet to be made.
+    pub(super) catalog: Option<Box<dyn Catalog>>,
+    /// None if it is to be made.
+    pub(super) table: Option<Table>,
+    pub(super) design: Design,
+    pub(super) rules: Rules,
     pub(super) input: Input,
 }
 
-pub(super) enum Target {
-    Existing(Box<Table>),
-    New { schema: SchemaRef, spec: PartitionSpec },
-}
-
 impl Load {
-    pub async fn prepare(request: Request, input: impl Read + Send + 'static) -> Result<Self> {
-        let found = request.place.find(&request.table).await?;
+    pub async fn prepare(request: Request, sources: Vec<Source>) -> Result<Self> {
+        let catalog = request.place.open_existing().await?;
+        let table = match request.place.find(catalog.as_deref(), &request.table).await? {
+            Ok(table) => Some(table),
+            Err(missing) => request.check_may_create(&missing).map(|()| None)?,
+        };
         let no_properties = HashMap::new();
-        let properties = match &found {
-            Ok(table) => table.metadata().properties(),
-            Err(missing) => request.check_may_create(missing).map(|()| &no_properties)?,
+        let properties = table.as_ref().map_or(&no_properties, |it| it.metadata.properties());
+        let rules = Rules::of(Properties(properties), request.format, request.codec)?;
+
+        let mut input = Input::new(sources, request.records.clone(), request.stop.clone());
+        let interval = match request.preview {
+            Some(_) => input.is_live().then_some(PREVIEW_SAMPLE),
+            None => request.commit_every,
         };
-        if properties.contains_key("encryption.key-id") {
-            return Err(Error::usage(format!(
-                "{} is encrypted, which `insert` cannot write",
-                request.table
-            ))
-            .with_hint("use another writer for this table"));
-        }
-        let encoding = Encoding::choose(request.format, request.codec, properties)?;
-        let mut input = Input::new(input)?;
-        let target = match found {
-            Ok(table) => Target::Existing(Box::new(table)),
-            Err(_) => {
-                let schema = match &request.schema {
-                    Some(file) => schema::declared(file)?,
-                    None => schema::infer(input.read_sample()?)?,
-                };
-                check_writable(&schema)?;
-                let spec = partition::spec(&schema, &request.partitions)?;
-                Target::New { schema: Arc::new(schema), spec }
-            }
+        input.cut_into_parts(interval);
+        let design = match &table {
+            Some(table) => Design::of(&table.metadata),
+            None => tokio::task::block_in_place(|| new_design(&request, &mut input))?,
         };
-        Ok(Self { request, target, encoding, input })
+        check_writable(&design.schema)?;
+        Partitioner::new(&design)?;
+        Ok(Self { request, catalog, table, design, rules, input })
     }
 
     /// Whether `--schema` or `--partition` was given for a table that already exists.
     pub fn ignores_new_table_options(&self) -> bool {
         let has_options = self.request.schema.is_some() || !self.request.partitions.is_empty();
-        has_options && matches!(self.target, Target::Existing(_))
+        has_options && self.table.is_some()
     }
 
-    pub fn preview(mut self, documents: usize) -> Result<Preview> {
-        let (schema, spec, is_new) = match &self.target {
-            Target::Existing(table) => {
-                let metadata = table.metadata();
-                (metadata.current_schema(), &**metadata.default_partition_spec(), false)
-            }
-            Target::New { schema, spec } => (schema, spec, true),
+    pub fn preview(mut self) -> Result<Preview> {
+        let (count, format) = (self.request.preview.unwrap_or(0), self.rules.files.encoding.format);
+        let design = match self.request.evolves {
+            true => evolve::survey(&self.design, format, self.input.sample(count))?,
+            false => self.design,
         };
-        let reader = RowReader::new(schema, spec, self.encoding.format)?;
-        Preview::of(schema, spec, is_new).read(&reader, self.input.chunks(), documents)
+        let reader = RowReader::new(&design, format, UnknownNulls::when(self.request.evolves))?;
+        let chunks = std::iter::from_fn(|| self.input.next());
+        let preview = Preview::of(&design, self.table.is_none()).read(&reader, chunks, count)?;
+        self.input.check().map(|()| preview)
     }
+}
+
+fn new_design(request: &Request, input: &mut Input) -> Result<Design> {
+    let design = match &request.schema {
+        Some(file) => schema::declared(file)?,
+        None => {
+            let sample = input.sample(request.preview.unwrap_or(0));
+            let inferred = schema::infer(sample, request.evolves);
+            // A feed's documents before a fault are still committed.
+            if inferred.is_err() || request.commit_every.is_none() {
+                input.check()?;
+            }
+            inferred?
+        }
+    };
+    let spec = partition::spec(&design, &request.partitions)?;
+    Ok(design.partitioned(spec))
 }

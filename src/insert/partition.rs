@@ -7,11 +7,11 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Date32Type, TimestampMicrosecondType};
 use iceberg::arrow::arrow_primitive_to_literal;
 use iceberg::spec::{
-    NestedField, PartitionSpec, PrimitiveType, Schema, SchemaRef, Struct, StructType, Transform,
-    Type,
+    NestedField, PartitionSpec, PrimitiveType, Schema, Struct, StructType, Transform, Type,
 };
 use iceberg::transform::create_transform_function;
 
+use super::design::Design;
 use super::schema::describe;
 use crate::error::{Error, Result};
 use crate::iso_time::MICROS_PER_DAY;
@@ -46,7 +46,8 @@ impl FromStr for PartitionBy {
     }
 }
 
-pub fn spec(schema: &Schema, wanted: &[PartitionBy]) -> Result<PartitionSpec> {
+pub fn spec(design: &Design, wanted: &[PartitionBy]) -> Result<PartitionSpec> {
+    let schema = &*design.schema;
     let mut spec = PartitionSpec::builder(schema.clone());
     let mut names = Vec::new();
     for PartitionBy { column, transform: (word, transform) } in wanted {
@@ -62,7 +63,7 @@ pub fn spec(schema: &Schema, wanted: &[PartitionBy]) -> Result<PartitionSpec> {
             let fitting: String = fitting.map(|(name, _)| format!("{name}, ")).collect();
             return Err(refuse(format!(
                 "its type is {}; use {fitting}another column, or another type in --schema",
-                describe(&source.field_type)
+                describe(source, &design.json_fields)
             )));
         }
         let full_name = schema.name_by_field_id(source.id).unwrap_or(column);
@@ -125,7 +126,7 @@ pub struct Partitioner {
 }
 
 impl Partitioner {
-    pub fn new(spec: &PartitionSpec, schema: &SchemaRef) -> Result<Self> {
+    pub fn new(Design { schema, spec, .. }: &Design) -> Result<Self> {
         let mut sources = Vec::new();
         for field in spec.fields() {
             let source = schema.field_by_id(field.source_id);

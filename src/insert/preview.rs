@@ -2,10 +2,10 @@
 
 use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
-use iceberg::spec::{PartitionSpec, SchemaRef};
 use serde::Serialize;
 
-use super::documents::Chunk;
+use super::design::Design;
+use super::input::Chunk;
 use super::rejects::Reject;
 use super::rows::RowReader;
 use super::schema::describe;
@@ -31,10 +31,10 @@ pub struct Column {
 }
 
 impl Preview {
-    pub fn of(schema: &SchemaRef, spec: &PartitionSpec, is_new: bool) -> Self {
+    pub fn of(Design { schema, spec, json_fields, .. }: &Design, is_new: bool) -> Self {
         let columns = schema.as_struct().fields().iter().map(|field| Column {
             column_name: field.name.clone(),
-            data_type: describe(&field.field_type),
+            data_type: describe(field, json_fields),
             nullable: !field.required,
         });
         let partitions = spec.fields().iter().map(|field| {
@@ -49,13 +49,13 @@ impl Preview {
     pub fn read(
         mut self,
         reader: &RowReader,
-        mut chunks: impl Iterator<Item = Result<Chunk>>,
+        mut chunks: impl Iterator<Item = Chunk>,
         count: usize,
     ) -> Result<Self> {
         while let wanted @ 1.. = count - self.rows.len() - self.rejects.len()
             && let Some(chunk) = chunks.next()
         {
-            let (rows, rejects) = reader.read(chunk?.documents().take(wanted))?;
+            let (rows, rejects) = reader.read(chunk.documents().take(wanted))?;
             self.rows.extend(cells(&rows)?);
             self.rejects.extend(rejects);
         }

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use super::commit::Landed;
+
 #[derive(Debug, Default, Serialize)]
 pub struct Report {
     pub table: String,
@@ -9,13 +11,22 @@ pub struct Report {
     pub inserted: u64,
     pub rejected: u64,
     pub files: usize,
-    /// As text, since JSON readers round numbers this long. None if no row was accepted.
+    pub commits: u64,
+    /// What `--evolve` did, as in "added tier string".
+    pub schema_changes: Vec<String>,
+    /// The last. As text, since JSON readers round numbers this long. None if no row was accepted.
     pub snapshot: Option<String>,
     /// An earlier run landed this load id. `rejected` and `snapshot` are that run's.
     pub already_loaded: bool,
 }
 
 impl Report {
+    /// Makes this the report of a load that another run has landed.
+    pub(super) fn repeat(&mut self, landed: &Landed) {
+        (self.rejected, self.already_loaded) = (landed.stamp.rejected, true);
+        self.snapshot = Some(landed.snapshot.to_string());
+    }
+
     pub fn summary(&self) -> String {
         let Self { table, inserted, rejected, .. } = self;
         let rows =
@@ -26,6 +37,11 @@ impl Report {
                     "inserted nothing: an earlier run put this load in {table} as snapshot {id}"
                 )
             }
+            Some(id) if self.commits > 1 => format!(
+                "inserted {} into {table} in {} snapshots, the last of them {id}",
+                rows(inserted),
+                self.commits
+            ),
             Some(id) => format!("inserted {} into {table} as snapshot {id}", rows(inserted)),
             None => format!("inserted no row into {table}"),
         };

@@ -1,9 +1,11 @@
 //! What a load is asked to do.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::catalog::{Missing, Place, TableName};
 use super::files::{Codec, Format};
+use super::input::Stop;
 use super::partition::PartitionBy;
 use crate::error::{Error, Result};
 
@@ -18,7 +20,14 @@ pub struct Request {
     pub partitions: Vec<PartitionBy>,
     pub format: Option<Format>,
     pub codec: Option<Codec>,
-    pub load_id: Option<String>,
+    pub load_id: String,
+    pub evolves: bool,
+    /// The key of the array of documents, in a wrapper object.
+    pub records: Option<String>,
+    pub commit_every: Option<Duration>,
+    /// How many documents to show, if the load is only previewed.
+    pub preview: Option<usize>,
+    pub stop: Stop,
 }
 
 impl Request {

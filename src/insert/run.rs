@@ -1,157 +1,329 @@
-//! Writing a prepared load: its table, its files, its commit and its journal entries.
+//! Running a prepared load: its commits, and its entries in the journal.
 
-use std::io::Write;
-
-use iceberg::table::Table;
-use iceberg::{Catalog, TableCreation};
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 use uuid::Uuid;
 
-use super::commit::{self, Landed, Stamp};
+use super::catalog::{self, Catalog, Table};
+use super::commit::{self, Commit, Covered, Landed, Outcome, Stamp};
+use super::design::Design;
 use super::files::Files;
+use super::input::Input;
 use super::journal::Journal;
-use super::load::{Load, Target};
-use super::pipeline::Pipeline;
+use super::load::Load;
+use super::part::{KEPT_MIB, Part};
+use super::properties::{Properties, Rules};
+use super::rejects::Rejects;
 use super::report::Report;
-use super::{catalog, rejects};
+use super::request::Request;
+use super::schema;
 use crate::error::{Error, Result};
 use crate::ledger::Event;
 
+/// Is told how a load is getting on.
+pub trait Watcher {
+    fn has_read(&self, documents: u64);
+    /// `report` counts these rows too.
+    fn has_committed(&self, rows: u64, report: &Report);
+}
+
+struct Run<'a> {
+    id: Uuid,
+    request: &'a Request,
+    journal: &'a Journal,
+    watcher: &'a dyn Watcher,
+    input: Input,
+    rejects: Rejects<'a>,
+    report: Report,
+    /// The load's latest snapshot, which may be an earlier run's.
+    last: Option<Landed>,
+    /// Those that earlier runs of the load rejected.
+    rejected_before: u64,
+    /// A commit may have landed that the report lacks.
+    is_in_doubt: bool,
+}
+
 impl Load {
-    /// Calls `progress` with the number of documents read so far.
     pub async fn run(
-        mut self,
+        self,
         journal: &Journal,
-        rejects: impl Write,
-        progress: impl Fn(u64),
+        rejects: Rejects<'_>,
+        watcher: &dyn Watcher,
     ) -> Result<Report> {
-        let run = Uuid::new_v4();
-        let load_id = self.request.load_id.clone().unwrap_or_else(|| run.to_string());
-        let mut report =
-            Report { table: self.request.table.to_string(), load_id, ..Report::default() };
-        let (intent, detail) = self.intent(&report);
-        self.append_entry(journal, Event::Intent, intent, detail).await?;
-        if let Err(error) = self.insert(run, &mut report, rejects, progress).await {
-            // The journal is not given the error, which may quote a row's value in a file's path.
-            let summary = format!("load {} stopped with an error", report.load_id);
-            self.append_entry(
-                journal,
-                Event::Stopped,
-                summary,
-                json!({ "load_id": report.load_id }),
-            )
-            .await?;
-            return Err(error);
-        }
-        let outcome = format!("load {}: {}", report.load_id, report.summary());
-        match self.append_entry(journal, Event::Outcome, outcome.clone(), json!(report)).await {
-            Ok(()) => Ok(report),
-            Err(error) => {
-                Err(Error::other(format!("{outcome}, but the journal lacks that: {error}")))
-            }
+        let (intent, detail) = self.intent();
+        let Self { request, catalog, table, design, rules, input } = self;
+        let (name, load_id) = (request.table.to_string(), request.load_id.clone());
+        let mut run = Run {
+            id: Uuid::new_v4(),
+            request: &request,
+            journal,
+            watcher,
+            input,
+            rejects,
+            report: Report { table: name, load_id, ..Report::default() },
+            last: None,
+            rejected_before: 0,
+            is_in_doubt: false,
+        };
+        run.note(Event::Intent, intent, detail).await?;
+        let loaded = async {
+            let catalog = match catalog {
+                Some(catalog) => catalog,
+                None => request.place.open().await?,
+            };
+            let table = match table {
+                Some(table) => table,
+                None => catalog::stage(&*catalog, &request, &design, &rules).await?,
+            };
+            run.insert(&*catalog, table, &design).await
+        };
+        match loaded.await {
+            Ok(()) => run.note_outcome("").await.map(|()| run.report),
+            Err(error) => Err(run.stop(error).await),
         }
     }
 
-    fn intent(&self, report: &Report) -> (String, Value) {
-        let (Report { table, load_id, .. }, request) = (report, &self.request);
-        let is_new = matches!(self.target, Target::New { .. });
+    fn intent(&self) -> (String, Value) {
+        let Request { table, load_id, source, place, .. } = &self.request;
+        let (is_new, encoding) = (self.table.is_none(), self.rules.files.encoding);
         let detail = json!({
-            "load_id": load_id, "table": table, "source": request.source, "creates": is_new,
-            "format": self.encoding.format.to_string(), "codec": self.encoding.codec.to_string(),
+            "load_id": load_id, "table": table.to_string(), "source": source, "creates": is_new,
+            "format": encoding.format.to_string(), "codec": encoding.codec.to_string(),
         });
         let new = if is_new { "the new table " } else { "" };
-        (
-            format!(
-                "load {load_id}: insert {} into {new}{table} in {}",
-                request.source, request.place
-            ),
-            detail,
-        )
+        (format!("load {load_id}: insert {source} into {new}{table} in {place}"), detail)
     }
+}
 
-    async fn append_entry(
-        &self,
-        to: &Journal,
-        event: Event,
-        summary: String,
-        detail: Value,
-    ) -> Result<()> {
-        to.append((&self.request.place, &self.request.table), event, summary, detail).await
-    }
-
+impl Run<'_> {
+    /// `planned` is the design that was asked for, in case `table` was staged for it.
     async fn insert(
         &mut self,
-        run: Uuid,
-        report: &mut Report,
-        mut rejects: impl Write,
-        progress: impl Fn(u64),
+        catalog: &dyn Catalog,
+        mut table: Table,
+        planned: &Design,
     ) -> Result<()> {
-        let catalog = self.request.place.open().await?;
-        let table = self.table(&*catalog).await?;
-        if let Some(earlier) = commit::find(&table, &report.load_id) {
-            tokio::task::block_in_place(|| self.input.chunks().try_for_each(|it| it.map(drop)))?;
-            return self.report_earlier_run(earlier, report);
+        if let Some(earlier) = commit::landed(&table, &self.request.load_id).next()
+            && !block_in_place(|| self.go_on_from(earlier))?
+        {
+            return Ok(());
         }
-        let files = Files::new(table, self.encoding, run);
-        let written = tokio::task::block_in_place(|| {
-            Pipeline::new(&files)?.run(self.input.chunks(), |parsed| {
-                report.inserted += parsed.rows as u64;
-                report.rejected += parsed.rejects.len() as u64;
-                progress(report.inserted + report.rejected);
-                rejects::write(&parsed.rejects, &mut rejects)
-            })
-        });
-        let written = match written {
-            Ok(written) if written.is_empty() => return Ok(()),
-            Ok(written) => written,
-            Err(error) => {
-                files.discard().await;
-                return Err(error);
+        loop {
+            let has_documents = block_in_place(|| self.input.has_more());
+            if self.request.commit_every.is_some() && has_documents {
+                table = catalog::refresh(catalog, table).await;
+            }
+            if has_documents || table.is_new && self.input.position().documents == 0 {
+                table = self.insert_part(catalog, table, planned).await?;
+            }
+            if !has_documents {
+                break;
+            }
+        }
+        self.input.check()?;
+        if self.input.is_cut_short {
+            return Err(Error::other("the load was stopped before the end of its files")
+                .with_hint(format!(
+                    "run it again with --load-id {} to go on",
+                    self.request.load_id
+                )));
+        }
+        Ok(())
+    }
+
+    /// Reads what an earlier run of this load has committed, and says whether more follows.
+    fn go_on_from(&mut self, earlier: Landed) -> Result<bool> {
+        let is_same = match earlier.stamp.extent {
+            Covered::UpTo(position) => self.input.resume_after(position)?,
+            // To compare it, a feed would have to be read for ever.
+            Covered::All(_) if self.request.commit_every.is_some() => false,
+            Covered::All(digest) => {
+                while self.input.next().is_some() {}
+                self.input.check()?;
+                self.input.position().digest == digest
             }
         };
-        let (load_id, input) = (report.load_id.clone(), self.input.digest());
-        let stamp = Stamp { load_id, run, input, rejected: report.rejected };
-        // After an error the files stay: the commit may have landed.
-        let landed = commit::append(&*catalog, &files.table, &written, &stamp).await?;
-        if landed.stamp.run != run {
-            files.discard().await;
-            return self.report_earlier_run(landed, report);
+        if !is_same {
+            return Err(used_for_others(&earlier));
         }
-        (report.files, report.snapshot) = (written.len(), Some(landed.snapshot.to_string()));
-        Ok(())
+        let has_more = self.input.has_more();
+        if !has_more {
+            self.input.check()?;
+            self.report.repeat(&earlier);
+        }
+        (self.rejected_before, self.last) = (earlier.stamp.rejected, Some(earlier));
+        Ok(has_more || self.input.is_cut_short)
     }
 
-    async fn table(&self, catalog: &dyn Catalog) -> Result<Table> {
-        let (schema, spec) = match &self.target {
-            Target::Existing(table) => return Ok((**table).clone()),
-            Target::New { schema, spec } => (schema, spec),
+    /// Gives the table as it is afterwards.
+    async fn insert_part(
+        &mut self,
+        catalog: &dyn Catalog,
+        mut table: Table,
+        planned: &Design,
+    ) -> Result<Table> {
+        loop {
+            let Request { format, codec, .. } = *self.request;
+            let rules = Rules::of(Properties(table.metadata.properties()), format, codec)?;
+            let design = match table.is_new {
+                true => planned.as_made_in(&table.metadata),
+                false => Design::of(&table.metadata),
+            };
+            let files = Files::new(&table, &rules.files);
+            let part = match block_in_place(|| self.write(&files, design.clone())) {
+                Ok(part) if part.rows > 0 || self.input.position().documents == 0 => part,
+                nothing => {
+                    files.discard().await;
+                    self.input.end_part();
+                    return nothing.map(|_| table);
+                }
+            };
+            let stamp = self.stamp();
+            let commit = Commit {
+                catalog,
+                base: &table,
+                rules: &rules,
+                design: &part.design,
+                batches: &part.batches,
+                stamp: &stamp,
+                follows: self.last.as_ref().map(|last| last.snapshot),
+            };
+            let outcome = commit.send().await;
+            if !matches!(outcome, Outcome::Landed(..) | Outcome::Unconfirmed(_)) {
+                files.discard().await;
+            }
+            match outcome {
+                Outcome::Landed(next, snapshot) => {
+                    self.input.end_part();
+                    let landed = snapshot.map(|snapshot| Landed { stamp, snapshot });
+                    self.count(&part, &design, landed).await?;
+                    return Ok(next);
+                }
+                Outcome::Outdated(next) => {
+                    self.input.put_back(part.kept.ok_or_else(|| outdated(&table))?);
+                    table = next;
+                }
+                Outcome::Overtaken(other) => return self.give_way(&other, &stamp).map(|()| table),
+                Outcome::Refused(error) => return Err(error),
+                Outcome::Unconfirmed(error) => {
+                    self.is_in_doubt = true;
+                    return Err(error);
+                }
+            }
+        }
+    }
+
+    /// Writes the part's files and then lists its rejects, which leaves only the commit to do.
+    fn write(&mut self, files: &Files, design: Design) -> Result<Part> {
+        let Self { request, input, rejects, report, watcher, .. } = self;
+        let mut accepted = report.inserted;
+        let part = Part::write(files, design, request.evolves, input, |rows, found| {
+            (accepted, report.rejected) = (accepted + rows, report.rejected + found.len() as u64);
+            watcher.has_read(accepted + report.rejected);
+            rejects.hold(found)
+        })?;
+        if request.commit_every.is_none() || input.position().documents == 0 {
+            input.check()?;
+        }
+        rejects.list().map(|()| part)
+    }
+
+    fn stamp(&self) -> Stamp {
+        let position = self.input.position();
+        Stamp {
+            load_id: self.request.load_id.clone(),
+            run: self.id,
+            extent: match self.request.commit_every.is_some() || self.last.is_some() {
+                true => Covered::UpTo(position),
+                false => Covered::All(position.digest),
+            },
+            rejected: self.rejected_before + self.report.rejected,
+        }
+    }
+
+    /// Adds a part that has landed to the report. `before` is the design that it started with.
+    async fn count(&mut self, part: &Part, before: &Design, landed: Option<Landed>) -> Result<()> {
+        let Some(landed) = landed else { return Ok(()) };
+        let report = &mut self.report;
+        report.inserted += part.rows;
+        report.files += part.batches.iter().map(|batch| batch.files.len()).sum::<usize>();
+        report.commits += 1;
+        report.snapshot = Some(landed.snapshot.to_string());
+        report.schema_changes.extend(schema::changes(before, &part.design));
+        self.last = Some(landed);
+        self.watcher.has_committed(part.rows, &self.report);
+        match self.request.commit_every {
+            Some(_) => self.note_outcome("so far ").await,
+            None => Ok(()),
+        }
+    }
+
+    /// For when another run has committed under this load's id meanwhile.
+    fn give_way(&mut self, other: &Landed, own: &Stamp) -> Result<()> {
+        match own.extent {
+            Covered::UpTo(_) => Err(Error::other(format!(
+                "another run is committing the load {}, and has made snapshot {}",
+                own.load_id, other.snapshot
+            ))
+            .with_hint("keep to one run of a load at a time")),
+            Covered::All(_) if own.extent != other.stamp.extent => Err(used_for_others(other)),
+            Covered::All(_) => {
+                self.report.repeat(other);
+                Ok(())
+            }
+        }
+    }
+
+    async fn note(&self, event: Event, summary: String, detail: Value) -> Result<()> {
+        let Request { place, table, .. } = self.request;
+        self.journal.append((place, table), event, summary, detail).await
+    }
+
+    async fn note_outcome(&self, when: &str) -> Result<()> {
+        let outcome = format!("load {}: {when}{}", self.report.load_id, self.report.summary());
+        let noted = self.note(Event::Outcome, outcome.clone(), json!(self.report)).await;
+        noted.map_err(|error| {
+            Error::other(format!("{outcome}, but the journal lacks that: {error}"))
+        })
+    }
+
+    /// Journals the stop, and has the error say what was inserted.
+    async fn stop(&self, error: Error) -> Error {
+        let Report { load_id, inserted, .. } = &self.report;
+        // The journal is not given the error, which may quote a row's value in a file's path.
+        let summary = format!("load {load_id} stopped with an error");
+        let noted = self.note(Event::Stopped, summary, json!({ "load_id": load_id })).await;
+        let unnoted = noted.err().map(|it| format!("; the journal lacks this stop: {it}"));
+        let done = match inserted {
+            0 if self.is_in_doubt => String::new(),
+            0 => "; no row was inserted".to_owned(),
+            _ => format!("; before that, the load {}", self.report.summary()),
         };
-        let name = &self.request.table;
-        let creation = TableCreation::builder()
-            .name(name.0.name().to_owned())
-            .schema((**schema).clone())
-            .partition_spec(spec.clone().into_unbound())
-            .properties(self.encoding.properties())
-            .build();
-        catalog::create(catalog, name, creation, self.request.create_namespace).await
-    }
-
-    /// For a load id that another run has committed. It compares digests, so call it only once
-    /// the whole input has been read.
-    fn report_earlier_run(
-        &self,
-        Landed { stamp, snapshot }: Landed,
-        report: &mut Report,
-    ) -> Result<()> {
-        if stamp.input != self.input.digest() {
-            return Err(Error::usage(format!(
-                "the load id {} was used for other documents, in snapshot {snapshot}; no row was \
-                 inserted, so give these an id of their own",
-                stamp.load_id
-            )));
+        let extend = |mut problem: crate::error::Problem| {
+            problem.cause = format!("{}{done}{}", problem.cause, unnoted.unwrap_or_default());
+            problem
+        };
+        match error {
+            Error::Usage(problem) if *inserted == 0 => Error::Usage(extend(problem)),
+            Error::Usage(problem) | Error::Other(problem) => Error::Other(extend(problem)),
+            other => other,
         }
-        (report.inserted, report.rejected) = (0, stamp.rejected);
-        (report.snapshot, report.already_loaded) = (Some(snapshot.to_string()), true);
-        Ok(())
     }
+}
+
+fn used_for_others(Landed { stamp, snapshot }: &Landed) -> Error {
+    Error::usage(format!(
+        "the load id {} was used for other documents, in snapshot {snapshot}",
+        stamp.load_id
+    ))
+    .with_hint("give these an id of their own")
+}
+
+fn outdated(table: &Table) -> Error {
+    Error::other(format!(
+        "another writer made {} or changed its schema meanwhile, and over {KEPT_MIB} MiB of \
+         documents cannot be written a second time",
+        table.name
+    ))
+    .with_hint("run again")
 }

@@ -150,15 +150,12 @@ fn check_count(partitions: usize) -> Result<()> {
         return Ok(());
     }
     Err(Error::usage(format!(
-        "the rows are over the limit of {MAX_PARTITIONS} partitions a load, so none was inserted"
+        "the rows are over the limit of {MAX_PARTITIONS} partitions a commit"
     ))
     .with_hint("split the input, or partition the table more coarsely"))
 }
 
 fn spill_failed(error: io::Error) -> Error {
-    Error::other(format!(
-        "cannot keep rows in {}: {error}; no row was inserted, so point TMPDIR at a folder with \
-         room for the input, and run again",
-        std::env::temp_dir().display()
-    ))
+    Error::other(format!("cannot keep rows in {}: {error}", std::env::temp_dir().display()))
+        .with_hint("point TMPDIR at a folder with room for the input, and run again")
 }

@@ -1,7 +1,8 @@
-//! `insert` as a process: its output, writers side by side, and `kill -9`.
+//! `insert` as a process: its output, writers side by side, signals and `kill -9`.
 
 use std::fs::File;
-use std::process::Command;
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -95,6 +96,34 @@ fn a_wrong_name_lists_the_right_ones_and_a_preview_writes_nothing() {
 }
 
 #[test]
+fn a_file_that_is_missing_or_given_twice_is_refused_before_any_is_read() {
+    let shell = Shell::empty();
+    shell.write("in.jsonl", numbers(0..1));
+    for (other, cause) in [("./in.jsonl", "is given twice"), ("no.jsonl", "cannot read no.jsonl")] {
+        insert(&shell, &[&["db.t", "in.jsonl", other], &CREATE[..]].concat()).exits(2).says(cause);
+    }
+    assert!(!shell.path(".cutover").exists());
+}
+
+#[cfg(unix)]
+#[test]
+fn a_feed_is_acknowledged_as_it_is_committed_and_sigterm_ends_it_well() {
+    let shell = Shell::empty();
+    let mut feed = command(&shell, &[&["db.t", "--commit-every", "10ms"], &CREATE[..]].concat());
+    let mut feed = feed.stdin(Stdio::piped()).spawn().unwrap();
+    let mut documents = feed.stdin.take().unwrap();
+    let mut statuses = BufReader::new(feed.stdout.take().unwrap()).lines();
+    for n in 0..2 {
+        documents.write_all(numbers(n..n + 1).as_bytes()).unwrap();
+        assert!(statuses.next().unwrap().unwrap().contains("success"));
+        assert_eq!(stored(&shell), Vec::from_iter(0..=n));
+    }
+    Command::new("sh").arg("-c").arg(format!("kill {}", feed.id())).status().unwrap();
+    Output::from(feed.wait_with_output().unwrap()).exits(0).says("2 rows into db.t in 2 snapshots");
+    shell.run(&["journal", "--verify"]).exits(0).says("4 entries");
+}
+
+#[test]
 fn four_writers_make_one_table_and_lose_no_commit() {
     let shell = Shell::empty();
     std::thread::scope(|scope| {
@@ -125,15 +154,19 @@ fn killed_at_any_time_it_leaves_a_whole_table_and_its_rerun_doubles_nothing() {
     // Only spreads the kills over a run. Each of them must pass, wherever it falls.
     let whole_run: Duration = started.elapsed();
     for kill in 1..=KILLS {
-        shell.write("in.jsonl", numbers(kill * ROWS..(kill + 1) * ROWS));
-        let args = ["db.t", "in.jsonl", "--load-id", &kill.to_string()];
+        shell.write("in.jsonl", numbers(kill * ROWS..(kill + 1) * ROWS) + "oops");
+        let (id, parts) = (kill.to_string(), ["--commit-every", "1h"]);
+        let args = ["db.t", "in.jsonl", "--load-id", &id, "--errors", "bad.jsonl"];
+        let args = [&args, if kill % 2 == 0 { &parts[..] } else { &[] }].concat();
         let mut run = command(&shell, &args).spawn().unwrap();
         std::thread::sleep(whole_run * kill as u32 / KILLS as u32);
         run.kill().unwrap();
         let is_acknowledged = !run.wait_with_output().unwrap().stdout.is_empty();
         let landed = stored(&shell).len() as i64 - kill * ROWS;
         assert!(landed == ROWS || landed == 0 && !is_acknowledged, "{landed} rows of load {kill}");
-        insert(&shell, &args).exits(0);
+        insert(&shell, &args).exits(3);
+        let rejects = std::fs::read_to_string(shell.path("bad.jsonl")).unwrap();
+        assert_eq!(rejects.lines().count() as i64, kill);
     }
     assert_eq!(stored(&shell), Vec::from_iter(0..(KILLS + 1) * ROWS));
     shell.run(&["journal", "--verify"]).exits(0);

@@ -145,6 +145,20 @@ def insert(folder: Path, table: str, rows: list[Row], *flags: str) -> str:
     return ran.stderr
 
 
+def load(folder: Path, documents: list[Row], *flags: str) -> None:
+    """Loads `documents` into `db.t` with no declared schema, and expects no reject."""
+    ran = subprocess.run(
+        [os.environ["CUTOVER_BINARY"], "insert", "db.t", "--quiet", *flags],
+        input="".join(json.dumps(document) + "\n" for document in documents),
+        cwd=folder,
+        env={},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert ran.returncode == 0, ran.stderr[-2000:]
+
+
 def catalog(folder: Path) -> SqlCatalog:
     lake = folder / ".cutover/lake"
     return SqlCatalog("default", uri=f"sqlite:///{lake}/catalog.db", warehouse=f"file://{lake}")

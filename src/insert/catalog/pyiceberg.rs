@@ -60,7 +60,7 @@ pub fn resolve(
             if names.is_empty() { String::new() } else { format!(", or use {}", list(names)) };
         return Err(format!("there is no catalog `{name}`; add it under `catalog:`{choice}"));
     }
-    adapt(properties).map_err(|fault| format!("the catalog `{name}` {fault}"))
+    check(properties).map_err(|fault| format!("the catalog `{name}` {fault}"))
 }
 
 /// `s3: {endpoint: …}` and `s3.endpoint: …` are one setting, in any case.
@@ -83,9 +83,8 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-/// Translates the settings that the `iceberg` crate reads differently from PyIceberg, and refuses
-/// those that it lacks.
-fn adapt(mut properties: Properties) -> Result<Properties, &'static str> {
+/// Refuses a kind of catalog or login that cutover lacks.
+fn check(properties: Properties) -> Result<Properties, &'static str> {
     let is = |key: &str, wanted| properties.get(key).map(|it| it.eq_ignore_ascii_case(wanted));
     let is_http = properties.get("uri").is_some_and(|uri| uri.starts_with("http"));
     if is("type", "rest") == Some(false) || !is_http {
@@ -93,10 +92,6 @@ fn adapt(mut properties: Properties) -> Result<Properties, &'static str> {
     }
     if is("rest.sigv4-enabled", "true") == Some(true) || properties.contains_key("auth.type") {
         return Err("asks for SigV4 or `auth:`, which cutover lacks; use `token` or `credential`");
-    }
-    let is_virtual = is("s3.force-virtual-addressing", "true") == Some(true);
-    if properties.contains_key("s3.endpoint") {
-        properties.entry("s3.path-style-access".to_owned()).or_insert((!is_virtual).to_string());
     }
     Ok(properties)
 }

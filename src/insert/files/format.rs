@@ -1,11 +1,11 @@
 //! File formats, their codecs, and the table properties that name them.
 
-use std::collections::HashMap;
 use std::fmt;
 
 use clap::ValueEnum;
 
 use crate::error::{Error, Result};
+use crate::insert::properties::Properties;
 use crate::warehouse::list;
 
 const FORMAT_PROPERTY: &str = "write.format.default";
@@ -52,12 +52,11 @@ impl Encoding {
     pub fn choose(
         format: Option<Format>,
         codec: Option<Codec>,
-        properties: &HashMap<String, String>,
+        properties: Properties,
     ) -> Result<Self> {
-        let format = format.or(property(properties, FORMAT_PROPERTY)).unwrap_or(Format::Parquet);
+        let format = asked_or(format, properties, FORMAT_PROPERTY)?.unwrap_or(Format::Parquet);
         let is_offered = |codec: &Codec| format.codecs().contains(codec);
-        let usual = property(properties, &format.codec_property()).filter(is_offered);
-        match codec.or(usual).unwrap_or(Codec::Snappy) {
+        match asked_or(codec, properties, &format.codec_property())?.unwrap_or(Codec::Snappy) {
             codec if is_offered(&codec) => Ok(Self { format, codec }),
             codec => Err(Error::usage(format!("{format} is not written with {codec}"))
                 .with_hint(format!("give --codec one of {}", list(format.codecs())))),
@@ -77,8 +76,16 @@ impl Encoding {
     }
 }
 
-fn property<T: ValueEnum>(properties: &HashMap<String, String>, key: &str) -> Option<T> {
-    T::from_str(properties.get(key)?, true).ok()
+fn asked_or<T: ValueEnum>(
+    asked: Option<T>,
+    properties: Properties,
+    key: &str,
+) -> Result<Option<T>> {
+    let refusal = |_| properties.refuse(key).with_hint("choose another with --format and --codec");
+    match (asked, properties.0.get(key)) {
+        (None, Some(name)) => T::from_str(name.trim(), true).map(Some).map_err(refusal),
+        (asked, _) => Ok(asked),
+    }
 }
 
 impl fmt::Display for Format {

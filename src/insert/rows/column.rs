@@ -11,9 +11,11 @@ use iceberg::spec::{NestedFieldRef, Type};
 use jiter::Peek;
 
 use super::json::Json;
-use super::limits::Storage;
+use super::limits::Limits;
+use super::members::Members;
 use super::misfit::Misfit;
 use super::scalars::Scalars;
+use super::{RowReader, skip};
 
 pub struct Column {
     pub field: FieldRef,
@@ -25,21 +27,45 @@ pub struct Column {
 
 enum Values {
     Scalars(Scalars),
+    /// Any value, as its text. `depth` is its level in the document.
+    Json {
+        texts: Scalars,
+        depth: usize,
+    },
     Struct(Members),
-    List { ends: Vec<i32>, items: Box<Column> },
-    Map { ends: Vec<i32>, entry: FieldRef, keys: Box<Column>, values: Box<Column> },
+    List {
+        ends: Vec<i32>,
+        items: Box<Column>,
+    },
+    Map {
+        ends: Vec<i32>,
+        entry: FieldRef,
+        keys: Box<Column>,
+        values: Box<Column>,
+    },
 }
 
 impl Column {
     /// `described` and `field` are the same field, in Iceberg's terms and in Arrow's.
-    pub fn new(described: &NestedFieldRef, field: &FieldRef, storage: &Storage) -> Self {
-        let child = |described, field| Box::new(Self::new(described, field, storage));
+    pub fn new(
+        described: &NestedFieldRef,
+        field: &FieldRef,
+        reader: &RowReader,
+        depth: usize,
+    ) -> Self {
+        let child = |described, field| Box::new(Self::new(described, field, reader, depth + 1));
         let values = match (&*described.field_type, field.data_type()) {
             (Type::Primitive(kind), other) => {
-                Values::Scalars(Scalars::new(kind, other, storage.limits(described.id)))
+                let limits = Limits::new(reader.format, &reader.design.spec, described.id);
+                match Scalars::new(kind, other, limits) {
+                    texts if reader.design.json_fields.contains(&described.id) => {
+                        Values::Json { texts, depth }
+                    }
+                    scalars => Values::Scalars(scalars),
+                }
             }
             (Type::Struct(members), DataType::Struct(fields)) => {
-                Values::Struct(Members::new(members.fields(), fields, storage))
+                Values::Struct(Members::new(members.fields(), fields, reader, depth))
             }
             (Type::List(list), DataType::List(item)) => {
                 Values::List { ends: vec![0], items: child(&list.element_field, item) }
@@ -71,6 +97,11 @@ impl Column {
                 return self.push_missing();
             }
             (Values::Scalars(scalars), _) => scalars.read(json, next)?,
+            (Values::Json { texts, depth }, _) => {
+                let start = json.current_index();
+                skip(json, next, *depth)?;
+                texts.push_bytes(json.slice_to_current(start));
+            }
             (Values::Struct(members), Peek::Object) => members.read(json, row)?,
             (Values::List { ends, items }, Peek::Array) => {
                 let mut item = json.known_array()?;
@@ -102,7 +133,7 @@ impl Column {
 
     fn push_null(&mut self) {
         match &mut self.values {
-            Values::Scalars(scalars) => scalars.push_blank(),
+            Values::Scalars(scalars) | Values::Json { texts: scalars, .. } => scalars.push_blank(),
             Values::Struct(members) => members.columns.iter_mut().for_each(Self::push_null),
             Values::List { ends, .. } | Values::Map { ends, .. } => ends.push(ends[ends.len() - 1]),
         }
@@ -114,7 +145,9 @@ impl Column {
         self.rows = self.rows.min(rows);
         self.nulls.truncate(self.nulls.partition_point(|row| *row < rows));
         match &mut self.values {
-            Values::Scalars(scalars) => scalars.truncate(rows),
+            Values::Scalars(scalars) | Values::Json { texts: scalars, .. } => {
+                scalars.truncate(rows)
+            }
             Values::Struct(members) => members.truncate(rows),
             Values::List { ends, items } => {
                 ends.truncate(rows + 1);
@@ -135,7 +168,9 @@ impl Column {
         let (rows, nulls) = (self.rows, present.finish());
         let offsets = |ends: Vec<i32>| OffsetBuffer::new(ends.into());
         Ok(match self.values {
-            Values::Scalars(scalars) => scalars.finish(self.field.data_type(), rows, nulls)?,
+            Values::Scalars(scalars) | Values::Json { texts: scalars, .. } => {
+                scalars.finish(self.field.data_type(), rows, nulls)?
+            }
             Values::Struct(members) => Arc::new(finish_all(members.columns, nulls)?),
             Values::List { ends, items } => {
                 let item = items.field.clone();
@@ -176,90 +211,4 @@ fn read_entries(json: &mut Json, keys: &mut Column, values: &mut Column) -> Resu
         member = json.next_key()?.map(str::to_owned);
     }
     Ok(())
-}
-
-/// The columns of a table, or the fields of a struct, filled one JSON object at a time.
-pub struct Members {
-    pub columns: Vec<Column>,
-    /// The keys of the last object that was read, in its order.
-    key_texts: Vec<KeyText>,
-}
-
-/// The text before a value, such as `, "id":`. Most objects repeat it, and comparing it costs far
-/// less than parsing it.
-#[derive(Default)]
-struct KeyText {
-    text: Vec<u8>,
-    column: usize,
-}
-
-impl Members {
-    pub fn new(described: &[NestedFieldRef], fields: &Fields, storage: &Storage) -> Self {
-        let pairs = described.iter().zip(fields);
-        let columns = pairs.map(|(it, field)| Column::new(it, field, storage)).collect();
-        Self { columns, key_texts: Vec::new() }
-    }
-
-    /// Reads an object as row number `row`. After a misfit, the caller truncates to `row`.
-    pub fn read(&mut self, json: &mut Json, row: usize) -> Result<(), Misfit> {
-        let mut count = 0;
-        while let Some(index) = self.next_column(json, count)? {
-            let column = &mut self.columns[index];
-            let next = json.peek()?;
-            let read = if column.len() > row {
-                Err(Misfit::given_twice())
-            } else {
-                column.read(json, next)
-            };
-            read.map_err(|misfit| misfit.in_field(column.field.name()))?;
-            count += 1;
-        }
-        if count < self.columns.len() {
-            for column in self.columns.iter_mut().filter(|column| column.len() == row) {
-                column.push_missing().map_err(|misfit| misfit.in_field(column.field.name()))?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads the key that follows `count` members, or the end of the object.
-    fn next_column(&mut self, json: &mut Json, count: usize) -> Result<Option<usize>, Misfit> {
-        if let Some(known) = self.key_texts.get(count)
-            && json.step_over(&known.text)
-        {
-            return Ok(Some(known.column));
-        }
-        let start = json.current_index();
-        let key = if count == 0 { json.known_object()? } else { json.next_key()? };
-        let Some(key) = key else { return Ok(None) };
-        let expected = self.key_texts[..count].last().map_or(0, |known| known.column + 1);
-        let column = self.find(key, expected).map_err(|misfit| misfit.in_field(key))?;
-        self.key_texts.resize_with(self.key_texts.len().max(count + 1), KeyText::default);
-        json.slice_to_current(start).clone_into(&mut self.key_texts[count].text);
-        self.key_texts[count].column = column;
-        Ok(Some(column))
-    }
-
-    /// Keys mostly come in the columns' order, so the search starts at the `expected` one.
-    fn find(&self, key: &str, expected: usize) -> Result<usize, Misfit> {
-        let name = |index: &usize| self.columns[*index].field.name();
-        let indexes = (expected..self.columns.len()).chain(0..expected);
-        if let Some(exact) = indexes.clone().find(|index| name(index) == key) {
-            return Ok(exact);
-        }
-        let mut alike = indexes.filter(|index| folded(name(index)).eq(folded(key)));
-        match (alike.next(), alike.next()) {
-            (Some(only), None) => Ok(only),
-            (Some(_), Some(_)) => Err(Misfit::new("several columns differ from it in case alone")),
-            (None, _) => Err(Misfit::new("the table has no such column")),
-        }
-    }
-
-    pub fn truncate(&mut self, rows: usize) {
-        self.columns.iter_mut().for_each(|column| column.truncate(rows));
-    }
-}
-
-fn folded(name: &str) -> impl Iterator<Item = char> {
-    name.chars().flat_map(char::to_lowercase)
 }

@@ -6,26 +6,18 @@ use super::misfit::Misfit;
 use crate::insert::files::Format;
 use crate::iso_time::MICROS_PER_SECOND;
 
-/// How a table's rows are stored.
-pub struct Storage {
-    pub format: Format,
-    pub spec: PartitionSpec,
-}
-
 /// What the file format and the partitioning require of one column's values.
 pub struct Limits {
     format: Format,
     transforms: Vec<Transform>,
 }
 
-impl Storage {
-    pub fn limits(&self, field_id: i32) -> Limits {
-        let fields = self.spec.fields().iter().filter(|field| field.source_id == field_id);
-        Limits { format: self.format, transforms: fields.map(|field| field.transform).collect() }
-    }
-}
-
 impl Limits {
+    pub fn new(format: Format, spec: &PartitionSpec, field_id: i32) -> Self {
+        let fields = spec.fields().iter().filter(|field| field.source_id == field_id);
+        Self { format, transforms: fields.map(|field| field.transform).collect() }
+    }
+
     pub fn timestamp(&self, micros: i64) -> Result<i64, Misfit> {
         let all_read_it_late = micros < 0 && micros > -MICROS_PER_SECOND;
         let trino_reads_it_early =

@@ -3,6 +3,7 @@
 mod column;
 mod json;
 mod limits;
+mod members;
 mod misfit;
 pub mod number;
 mod scalars;
@@ -10,49 +11,60 @@ mod scalars;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Fields;
 use iceberg::arrow::schema_to_arrow_schema;
-use iceberg::spec::{PartitionSpec, SchemaRef};
 use jiter::{Jiter, Peek};
 
-use self::column::Members;
 use self::json::Json;
-use self::limits::Storage;
-use self::misfit::Misfit;
-use super::documents::{Document, MAX_DOCUMENT_MIB};
+use self::members::Members;
+pub use self::misfit::Misfit;
+use super::design::Design;
 use super::fields::{MAX_DEPTH, check_writable};
 use super::files::Format;
+use super::input::{Document, Extent, MAX_DOCUMENT_MIB};
 use super::rejects::Reject;
 use crate::error::Result;
 
+/// What becomes of a null under a key that has no column.
+#[derive(Clone, Copy, PartialEq)]
+pub enum UnknownNulls {
+    Rejected,
+    /// The column will be added with its first value, and be null in the rows before it.
+    Skipped,
+}
+
+impl UnknownNulls {
+    pub fn when(evolves: bool) -> Self {
+        if evolves { Self::Skipped } else { Self::Rejected }
+    }
+}
+
 pub struct RowReader {
-    schema: SchemaRef,
+    design: Design,
     arrow_fields: Fields,
-    storage: Storage,
+    format: Format,
+    unknown_nulls: UnknownNulls,
 }
 
 impl RowReader {
-    pub fn new(schema: &SchemaRef, spec: &PartitionSpec, format: Format) -> Result<Self> {
-        check_writable(schema)?;
-        Ok(Self {
-            schema: schema.clone(),
-            arrow_fields: schema_to_arrow_schema(schema)?.fields,
-            storage: Storage { format, spec: spec.clone() },
-        })
+    pub fn new(design: &Design, format: Format, unknown_nulls: UnknownNulls) -> Result<Self> {
+        check_writable(&design.schema)?;
+        let arrow_fields = schema_to_arrow_schema(&design.schema)?.fields;
+        Ok(Self { design: design.clone(), arrow_fields, format, unknown_nulls })
     }
 
     pub fn read<'a>(
         &self,
         documents: impl Iterator<Item = Document<'a>>,
     ) -> Result<(RecordBatch, Vec<Reject>)> {
-        let described = self.schema.as_struct().fields();
-        let mut columns = Members::new(described, &self.arrow_fields, &self.storage);
+        let described = self.design.schema.as_struct().fields();
+        let mut columns = Members::new(described, &self.arrow_fields, self, 1);
         let (mut rows, mut rejects) = (0, Vec::new());
-        for document in documents {
+        for (index, document) in documents.enumerate() {
             match read_row(&mut columns, &document, rows) {
                 Ok(()) => rows += 1,
                 Err(misfit) => {
                     columns.truncate(rows);
                     let cause = check_form(&document).err().unwrap_or(misfit);
-                    rejects.push(Reject::new(&document, cause));
+                    rejects.push(Reject::new(index, &document, cause));
                 }
             }
         }
@@ -75,10 +87,16 @@ pub fn check_form(document: &Document) -> Result<(), Misfit> {
 }
 
 fn open<'a>(document: &Document<'a>) -> Result<Json<'a>, Misfit> {
-    if document.is_truncated {
-        return Err(Misfit::new(format!(
-            "the document is over the size limit of {MAX_DOCUMENT_MIB} MiB; only its opening is shown"
-        )));
+    match document.extent {
+        Extent::Whole => {}
+        Extent::Oversized => {
+            return Err(Misfit::new(format!(
+                "the document is over the size limit of {MAX_DOCUMENT_MIB} MiB; only its opening is shown"
+            )));
+        }
+        Extent::Interrupted => {
+            return Err(Misfit::new("the load was stopped before the rest of the document came"));
+        }
     }
     let mut json = Json::new(document.text);
     match json.peek()? {

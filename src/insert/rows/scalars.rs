@@ -107,7 +107,7 @@ impl Scalars {
         Ok(self.push(value.map(|value| check(&self.limits, value)).transpose()?))
     }
 
-    fn push_bytes(&mut self, bytes: &[u8]) -> bool {
+    pub fn push_bytes(&mut self, bytes: &[u8]) -> bool {
         match self.width {
             Some(width) if width != bytes.len() => return false,
             Some(_) => {}

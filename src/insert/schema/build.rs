@@ -1,23 +1,40 @@
 //! Puts a new table's schema together, and refuses one that readers could not use.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
-use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use iceberg::spec::{
+    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, StructType, Type,
+    VariantType,
+};
 
 use crate::error::{Error, Result};
+use crate::insert::design::Design;
 use crate::insert::fields::walk;
 
 /// Nested fields count too.
-const MAX_FIELDS: usize = 1_000;
+pub const MAX_FIELDS: usize = 1_000;
 
-/// Makes fields, each with an id of its own. A catalog numbers them afresh.
-#[derive(Default)]
-pub struct Numbering(i32);
+/// Stands for `json` until [`Numbering::field`] makes a field of it.
+pub fn json() -> Type {
+    Type::Variant(VariantType)
+}
+
+/// Makes fields, each with an id of its own.
+#[derive(Clone, Default)]
+pub struct Numbering {
+    pub last: i32,
+    /// The ids of the `json` fields.
+    pub json: BTreeSet<i32>,
+}
 
 impl Numbering {
-    pub fn field(&mut self, name: &str, kind: Type, is_required: bool) -> NestedFieldRef {
-        self.0 += 1;
-        NestedField::new(self.0, name, kind, is_required).into()
+    pub fn field(&mut self, name: &str, mut kind: Type, is_required: bool) -> NestedFieldRef {
+        self.last += 1;
+        if kind == json() {
+            self.json.insert(self.last);
+            kind = PrimitiveType::String.into();
+        }
+        NestedField::new(self.last, name, kind, is_required).into()
     }
 
     pub fn list(&mut self, item: Type) -> Type {
@@ -30,7 +47,7 @@ impl Numbering {
 }
 
 /// `remedy` ends each refusal, and tells the user where to mend the columns.
-pub fn build(columns: Vec<NestedFieldRef>, remedy: &str) -> Result<Schema> {
+pub fn build(columns: Vec<NestedFieldRef>, numbering: Numbering, remedy: &str) -> Result<Design> {
     let refuse = |cause: &str| Error::usage(format!("cannot make the table: {cause}; {remedy}"));
     let mut fields = 0;
     walk(&columns, 1, &mut |siblings, _| {
@@ -50,7 +67,8 @@ pub fn build(columns: Vec<NestedFieldRef>, remedy: &str) -> Result<Schema> {
             _ => Err(refuse(&format!("it would be over the limit of {MAX_FIELDS} fields"))),
         }
     })?;
-    Schema::builder().with_fields(columns).build().map_err(|error| refuse(error.message()))
+    let schema = Schema::builder().with_fields(columns).build();
+    Ok(Design::unpartitioned(schema.map_err(|error| refuse(error.message()))?, numbering.json))
 }
 
 pub fn struct_of(fields: Vec<NestedFieldRef>) -> Type {

@@ -2,25 +2,27 @@
 
 use std::path::Path;
 
-use iceberg::spec::{NestedFieldRef, Schema};
+use iceberg::spec::NestedFieldRef;
 use serde_yaml::{Mapping, Value};
 
 use super::build::{Numbering, build};
 use super::type_name;
 use crate::error::{Error, Result};
+use crate::insert::design::Design;
 use crate::insert::settings::read_settings;
 
 const DESCRIPTOR_KEYS: [&str; 3] = ["columnName", "dataType", "nullable"];
 const FORMS: &str = r#"give {"id": "long"}, or documents such as {"columnName": "id", "dataType": "long", "nullable": false}"#;
 
-pub fn read(path: &Path) -> Result<Schema> {
-    let columns = columns(&read_settings(path)?)
+pub fn read(path: &Path) -> Result<Design> {
+    let mut numbering = Numbering::default();
+    let columns = columns(&read_settings(path)?, &mut numbering)
         .map_err(|fault| Error::usage(format!("{}: {fault}", path.display())))?;
-    build(columns, &format!("mend {}", path.display()))
+    build(columns, numbering, &format!("mend {}", path.display()))
 }
 
-fn columns(text: &str) -> Result<Vec<NestedFieldRef>, String> {
-    let (mut numbering, mut columns) = (Numbering::default(), Vec::new());
+fn columns(text: &str, numbering: &mut Numbering) -> Result<Vec<NestedFieldRef>, String> {
+    let mut columns = Vec::new();
     // Unlike serde_json's own values, these keep their keys in order and refuse a repeated one.
     for value in serde_json::Deserializer::from_str(text).into_iter::<Value>() {
         let documents = match value.map_err(|error| format!("{error}; {FORMS}"))? {
@@ -30,7 +32,7 @@ fn columns(text: &str) -> Result<Vec<NestedFieldRef>, String> {
         for document in &documents {
             let document = document.as_mapping().ok_or(format!("expected an object; {FORMS}"))?;
             for Declared { name, kind, is_required } in declarations(document)? {
-                let kind = type_name::parse(kind, &mut numbering)
+                let kind = type_name::parse(kind, numbering)
                     .map_err(|fault| format!("column `{name}`: {fault}"))?;
                 columns.push(numbering.field(name, kind, is_required));
             }

@@ -1,184 +1,200 @@
-//! Types that hold the values of the first documents.
+//! Fields that hold what documents have: all of a new table's, or those that a table lacks.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use iceberg::spec::{NestedFieldRef, PrimitiveType, Schema, Type};
-use jiter::{Jiter, JiterError, Peek};
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
 
-use super::build::{Numbering, build, struct_of};
+use super::build::{MAX_FIELDS, Numbering, build, json, struct_of};
+use super::seen::{Kind, Seen};
 use crate::error::{Error, Result};
-use crate::insert::documents::Chunk;
-use crate::insert::rows::check_form;
-use crate::insert::rows::number::{self, MAX_PRECISION};
-use crate::iso_time;
+use crate::insert::design::Design;
+use crate::insert::input::{Chunk, Document};
 
-pub fn infer(sample: &[Chunk]) -> Result<Schema> {
-    let mut seen = Seen::default();
-    let mut first_fault = None;
+/// How Iceberg and Parquet name what is in a list or a map.
+const INNER_NAMES: [&str; 5] = ["element", "list", "key", "value", "key_value"];
+
+/// `evolves` says that later documents can add to the table, so no type need be guessed.
+pub fn infer(sample: &[Chunk], evolves: bool) -> Result<Design> {
+    let (mut seen, mut first_fault) = (Seen::default(), None);
     for document in sample.iter().flat_map(Chunk::documents) {
-        let noted = check_form(&document).and_then(|()| {
-            let mut json = Jiter::new(document.text);
-            let next = json.peek()?;
-            Ok(seen.note(&mut json, next)?)
-        });
-        if let Err(misfit) = noted {
-            first_fault.get_or_insert_with(|| format!(" (line {}: {misfit})", document.line));
+        if let Err(misfit) = seen.note_document(&document) {
+            let file = document.file.map(|file| format!("{file}, ")).unwrap_or_default();
+            first_fault.get_or_insert_with(|| format!(" ({file}line {}: {misfit})", document.line));
         }
     }
-    if seen.members.is_empty() {
-        return Err(Error::usage(format!(
-            "cannot make the table: no document has a field to infer a column from{}",
+    let mut growth =
+        Growth { numbering: Numbering::default(), room: MAX_FIELDS, evolves, taken_names: &[] };
+    let columns = growth.fields(&[], &seen);
+    let cause = match seen.members.len() {
+        _ if !columns.is_empty() => {
+            let remedy = "mend the documents' keys, or declare the columns with --schema";
+            return build(columns, growth.numbering, remedy);
+        }
+        ..=MAX_FIELDS => format!(
+            "no document has a field to infer a column from{}",
             first_fault.unwrap_or_default()
-        ))
-        .with_hint("check the input, or declare the columns with --schema"));
-    }
-    let columns = seen.fields(&mut Numbering::default());
-    build(columns, "mend the documents' keys, or declare the columns with --schema")
+        ),
+        _ => format!("it would be over the limit of {MAX_FIELDS} fields"),
+    };
+    Err(Error::usage(format!("cannot make the table: {cause}"))
+        .with_hint("check the input, or declare the columns with --schema"))
 }
 
-/// What has been found in one place of the documents.
-#[derive(Default)]
-struct Seen {
-    booleans: u64,
-    numbers: Numbers,
-    strings: Strings,
-    arrays: u64,
-    items: Option<Box<Seen>>,
-    objects: u64,
-    /// In the order of their first appearance.
-    members: Vec<(String, Seen)>,
-    member_indexes: HashMap<String, usize>,
+/// `design` with the new fields and wider types that the documents ask for, if they ask for any.
+pub fn grow(design: &Design, documents: &[Document]) -> Option<Design> {
+    let mut seen = Seen::default();
+    // A malformed document is rejected whatever the design.
+    documents.iter().for_each(|document| _ = seen.note_document(document));
+    let mut growth = Growth {
+        numbering: Numbering { last: design.last_field_id, json: design.json_fields.clone() },
+        room: MAX_FIELDS.saturating_sub(design.schema.field_id_to_fields().len()),
+        evolves: true,
+        taken_names: &design.partition_names,
+    };
+    let schema = Schema::builder()
+        .with_schema_id(design.schema.schema_id())
+        .with_identifier_field_ids(design.schema.identifier_field_ids())
+        .with_fields(growth.fields(design.schema.as_struct().fields(), &seen));
+    let Numbering { last: last_field_id, json: json_fields } = growth.numbering;
+    let schema = Arc::new(schema.build().ok()?);
+    let grown = Design { schema, json_fields, last_field_id, ..design.clone() };
+    (!grown.has_columns_of(design)).then_some(grown)
 }
 
-impl Seen {
-    fn note(&mut self, json: &mut Jiter, next: Peek) -> Result<(), JiterError> {
-        match next {
-            Peek::Null => json.known_null()?,
-            Peek::True | Peek::False => {
-                json.known_bool(next)?;
-                self.booleans += 1;
+#[derive(Clone)]
+struct Growth<'a> {
+    numbering: Numbering,
+    /// How many more fields the table may have.
+    room: usize,
+    evolves: bool,
+    /// Those that no new field at this level may have.
+    taken_names: &'a [String],
+}
+
+impl Growth<'_> {
+    /// A struct's fields, grown for the objects that were seen in its place.
+    fn fields(&mut self, existing: &[NestedFieldRef], objects: &Seen) -> Vec<NestedFieldRef> {
+        let taken_names = std::mem::take(&mut self.taken_names);
+        let mut fields = existing.to_vec();
+        let folded: HashMap<_, _> =
+            fields.iter().map(|it| it.name.to_lowercase()).zip(0..).collect();
+        let mut new = Vec::new();
+        for (name, seen) in &objects.members {
+            let exact = existing.iter().position(|field| field.name == *name);
+            match exact.or_else(|| folded.get(&name.to_lowercase()).copied()) {
+                Some(index) => fields[index] = self.grown(&fields[index], seen),
+                None if name.is_empty() || taken_names.contains(name) => {}
+                None if self.evolves && seen.kind().is_none() => {}
+                None => new.push((name.as_str(), seen)),
             }
-            Peek::String => self.strings.note(json.known_str()?),
-            Peek::Array => {
-                self.arrays += 1;
-                let mut item = json.known_array()?;
-                while let Some(next) = item {
-                    self.items.get_or_insert_default().note(json, next)?;
-                    item = json.array_step()?;
-                }
-            }
-            Peek::Object => {
-                self.objects += 1;
-                let mut key = json.known_object()?;
-                while let Some(name) = key {
-                    let member = self.member(name);
-                    let next = json.peek()?;
-                    member.note(json, next)?;
-                    key = json.next_key()?;
-                }
-            }
-            _ => self.numbers.note(json.known_number_bytes(next)?),
         }
-        Ok(())
+        let new = self.make_room(without_twins(new));
+        let names = existing.iter().map(|it| it.name.as_str()).chain(new.iter().map(|it| it.0));
+        let dotted: Vec<_> = names.filter(|name| name.contains('.')).collect();
+        for (name, seen) in new {
+            let is_ambiguous = dotted.iter().any(|other| names_a_part(other, name, seen));
+            let kind = if is_ambiguous { json() } else { self.type_within_room(seen) };
+            fields.push(self.numbering.field(name, kind, false));
+        }
+        fields
     }
 
-    fn member(&mut self, name: &str) -> &mut Seen {
-        let index = self.member_indexes.get(name).copied().unwrap_or_else(|| {
-            self.member_indexes.insert(name.to_owned(), self.members.len());
-            self.members.push((name.to_owned(), Seen::default()));
-            self.members.len() - 1
-        });
-        &mut self.members[index].1
+    /// Leaves out the rarest, until the others fit.
+    fn make_room<'a>(&mut self, mut new: Vec<(&'a str, &'a Seen)>) -> Vec<(&'a str, &'a Seen)> {
+        while new.len() > self.room {
+            let rarest = new.iter().map(|(_, seen)| seen.values()).min();
+            new.retain(|(_, seen)| Some(seen.values()) > rarest);
+        }
+        self.room -= new.len();
+        new
     }
 
-    fn fields(&self, numbering: &mut Numbering) -> Vec<NestedFieldRef> {
-        let field = |(name, seen): &(String, Seen)| {
-            let kind = seen.kind(numbering);
-            numbering.field(name, kind, false)
-        };
-        self.members.iter().map(field).collect()
+    /// A value that has too many fields is kept whole, as JSON.
+    fn type_within_room(&mut self, seen: &Seen) -> Type {
+        if !matches!(seen.kind(), Some(Kind::Object | Kind::Array)) {
+            return self.new_type(seen);
+        }
+        let mut trial = Self { room: usize::MAX, ..self.clone() };
+        let kind = trial.new_type(seen);
+        match self.room.checked_sub((trial.numbering.last - self.numbering.last) as usize) {
+            Some(room) => {
+                *self = Self { room, ..trial };
+                kind
+            }
+            None => json(),
+        }
     }
 
-    /// The commonest kind of value decides, so that a stray one costs only its own row.
-    fn kind(&self, numbering: &mut Numbering) -> Type {
+    fn new_type(&mut self, seen: &Seen) -> Type {
         let text = || Type::from(PrimitiveType::String);
-        let counts =
-            [self.objects, self.arrays, self.numbers.count, self.booleans, self.strings.count];
-        match counts.into_iter().max().unwrap_or_default() {
-            0 => text(),
-            // Parquet has no struct without fields.
-            most if most == self.objects && self.members.is_empty() => {
-                numbering.map(text(), text())
+        match seen.kind() {
+            _ if seen.has_unsteady_objects() => json(),
+            None => text(),
+            Some(Kind::Object) => match self.fields(&[], seen) {
+                fields if !fields.is_empty() => struct_of(fields),
+                _ if self.evolves => json(),
+                // Parquet has no struct without fields.
+                _ => self.numbering.map(text(), text()),
+            },
+            Some(Kind::Array) => match seen.items.as_ref().filter(|it| it.kind().is_some()) {
+                Some(items) => {
+                    let item = self.new_type(items);
+                    self.numbering.list(item)
+                }
+                None if self.evolves => json(),
+                None => self.numbering.list(text()),
+            },
+            Some(Kind::Number) => seen.numbers.kind().into(),
+            Some(Kind::Boolean) => PrimitiveType::Boolean.into(),
+            Some(Kind::String) => seen.strings.kind().into(),
+        }
+    }
+
+    fn grown(&mut self, field: &NestedFieldRef, seen: &Seen) -> NestedFieldRef {
+        let kind = match (&*field.field_type, &seen.items) {
+            (Type::Primitive(kind), _) => seen.widened(kind).into(),
+            (Type::Struct(members), _) => struct_of(self.fields(members.fields(), seen)),
+            (Type::List(list), Some(items)) => {
+                ListType::new(self.grown(&list.element_field, items)).into()
             }
-            most if most == self.objects => struct_of(self.fields(numbering)),
-            most if most == self.arrays => {
-                let item = self.items.as_ref().map_or_else(text, |items| items.kind(numbering));
-                numbering.list(item)
+            (Type::Map(map), _) => {
+                let grow = |value, (_, seen): &(String, Seen)| self.grown(&value, seen);
+                let value = seen.members.iter().fold(map.value_field.clone(), grow);
+                MapType::new(map.key_field.clone(), value).into()
             }
-            most if most == self.numbers.count => self.numbers.kind().into(),
-            most if most == self.booleans => PrimitiveType::Boolean.into(),
-            _ => self.strings.kind().into(),
-        }
+            _ => return field.clone(),
+        };
+        NestedField { field_type: Box::new(kind), ..(**field).clone() }.into()
     }
 }
 
-#[derive(Default)]
-struct Numbers {
-    count: u64,
-    /// True for `1.0` too, whose writer meant a fractional type.
-    has_fraction: bool,
-    outgrows_long: bool,
-    outgrows_double: bool,
-    before_point: i64,
-    after_point: i64,
-}
-
-impl Numbers {
-    fn note(&mut self, text: &[u8]) {
-        self.count += 1;
-        self.has_fraction |= text.iter().any(|byte| b".eE".contains(byte));
-        self.outgrows_long |= self.has_fraction || number::integer::<i64>(text).is_none();
-        self.outgrows_double |= number::double(text).is_none();
-        if let Some(numeral) = number::numeral(text) {
-            self.before_point = self.before_point.max(numeral.whole_digits());
-            self.after_point = self.after_point.max(numeral.scale());
+/// Of names that differ only in case, keeps the one with most values. Its column takes the others.
+fn without_twins<'a>(mut members: Vec<(&'a str, &'a Seen)>) -> Vec<(&'a str, &'a Seen)> {
+    let mut chosen = HashMap::new();
+    for &(name, seen) in &members {
+        let best = chosen.entry(name.to_lowercase()).or_insert((name, seen));
+        if seen.values() > best.1.values() {
+            *best = (name, seen);
         }
     }
-
-    fn kind(&self) -> PrimitiveType {
-        let fits_decimal = self.before_point + self.after_point <= MAX_PRECISION.into();
-        if !self.outgrows_long {
-            PrimitiveType::Long
-        } else if fits_decimal && (self.outgrows_double || !self.has_fraction) {
-            PrimitiveType::Decimal { precision: MAX_PRECISION, scale: self.after_point as u32 }
-        } else {
-            PrimitiveType::Double
-        }
-    }
+    members.retain(|(name, _)| chosen[&name.to_lowercase()].0 == *name);
+    members
 }
 
-#[derive(Default)]
-struct Strings {
-    count: u64,
-    dates: u64,
-    timestamps: u64,
-    instants: u64,
-}
-
-impl Strings {
-    fn note(&mut self, text: &str) {
-        self.count += 1;
-        self.dates += u64::from(iso_time::date(text).is_some());
-        self.timestamps += u64::from(iso_time::timestamp(text).is_some());
-        self.instants += u64::from(iso_time::instant(text).is_some());
-    }
-
-    fn kind(&self) -> PrimitiveType {
-        match self.count {
-            all if all == self.dates => PrimitiveType::Date,
-            all if all == self.timestamps => PrimitiveType::Timestamp,
-            all if all == self.instants => PrimitiveType::Timestamptz,
-            _ => PrimitiveType::String,
+/// Whether `dotted` is also the path of a field inside `name`, which no schema may have twice.
+fn names_a_part(dotted: &str, name: &str, seen: &Seen) -> bool {
+    let starts = |path: &str, step: &str| {
+        path.strip_prefix(step).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    };
+    let Some(path) = dotted.strip_prefix(name).and_then(|it| it.strip_prefix('.')) else {
+        return false;
+    };
+    match seen.kind() {
+        Some(Kind::Object) if !seen.members.is_empty() => {
+            seen.members.iter().any(|(member, _)| starts(path, member) || starts(member, path))
         }
+        Some(Kind::Object | Kind::Array) => INNER_NAMES.iter().any(|step| starts(path, step)),
+        _ => false,
     }
 }

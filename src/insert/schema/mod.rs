@@ -1,10 +1,11 @@
-//! A new table's columns, declared or inferred.
+//! A table's columns: declared, inferred from documents, or grown for them.
 
 mod build;
 mod declared;
 mod inferred;
+mod seen;
 mod type_name;
 
 pub use declared::read as declared;
-pub use inferred::infer;
-pub use type_name::describe;
+pub use inferred::{grow, infer};
+pub use type_name::{changes, describe};

@@ -1,14 +1,18 @@
 //! Types as people write them: Iceberg's names, and SQL's where they mean the same.
 
-use iceberg::spec::{NestedFieldRef, PrimitiveType, Type};
+use std::collections::BTreeSet;
 
-use super::build::{Numbering, struct_of};
+use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
+
+use super::build::{Numbering, json, struct_of};
+use crate::insert::design::Design;
 use crate::insert::fields::{MAX_DEPTH, children};
 use crate::insert::rows::number::MAX_PRECISION;
 use crate::warehouse::list;
 
 const TYPES: &str = "boolean, int, long, float, double, decimal(P, S), date, time, timestamp, \
-                     timestamptz, string, uuid, binary, fixed(N), list<T>, map<K, V> or struct<NAME: T, ...>";
+                     timestamptz, string, uuid, binary, fixed(N), json, list<T>, \
+                     map<K, V> or struct<NAME: T, ...>";
 /// Kept low, because even a null takes the full width in memory.
 const MAX_FIXED_BYTES: u32 = 1024;
 
@@ -23,19 +27,40 @@ pub fn parse(text: &str, numbering: &mut Numbering) -> Result<Type, String> {
     })
 }
 
-/// A type as a schema file takes it.
-pub fn describe(kind: &Type) -> String {
+/// A field's type, as a schema file takes it.
+pub fn describe(field: &NestedField, json_fields: &BTreeSet<i32>) -> String {
+    let inner = |field: &NestedFieldRef| describe(field, json_fields);
     let member = |field: &NestedFieldRef| match field.name.chars().all(is_word) {
-        true => format!("{}: {}", field.name, describe(&field.field_type)),
-        false => format!("`{}`: {}", field.name, describe(&field.field_type)),
+        true => format!("{}: {}", field.name, inner(field)),
+        false => format!("`{}`: {}", field.name, inner(field)),
     };
-    match kind {
+    match &*field.field_type {
+        _ if json_fields.contains(&field.id) => "json".to_owned(),
         Type::Struct(members) => format!("struct<{}>", list(members.fields().iter().map(member))),
-        Type::List(_) | Type::Map(_) => {
-            format!("{kind}<{}>", list(children(kind).iter().map(|it| describe(&it.field_type))))
+        kind @ (Type::List(_) | Type::Map(_)) => {
+            format!("{kind}<{}>", list(children(kind).iter().map(inner)))
         }
-        Type::Primitive(_) | Type::Variant(_) => kind.to_string(),
+        kind => kind.to_string(),
     }
+}
+
+/// What has been added to `earlier` and widened in it, as in "added tier string".
+pub fn changes(earlier: &Design, later: &Design) -> Vec<String> {
+    let mut changes = Vec::new();
+    let mut fields: Vec<_> = later.schema.as_struct().fields().iter().rev().cloned().collect();
+    while let Some(field) = fields.pop() {
+        let name = later.schema.name_by_field_id(field.id).unwrap_or(&field.name);
+        let kind = || describe(&field, &later.json_fields);
+        match earlier.schema.field_by_id(field.id) {
+            None => changes.push(format!("added {name} {}", kind())),
+            Some(was) if was.field_type == field.field_type => {}
+            Some(was) if was.field_type.is_primitive() => {
+                changes.push(format!("widened {name} to {}", kind()));
+            }
+            Some(_) => fields.extend(children(&field.field_type).into_iter().rev()),
+        }
+    }
+    changes
 }
 
 fn is_word(c: char) -> bool {
@@ -51,7 +76,11 @@ impl<'a> Parser<'a> {
     fn kind(&mut self, depth: usize) -> Option<Type> {
         let name = self.word().filter(|_| depth <= MAX_DEPTH)?.to_lowercase();
         if !self.eat('<') {
-            return self.primitive(name).map(Type::from);
+            return if name == "json" {
+                Some(json())
+            } else {
+                self.primitive(name).map(Type::from)
+            };
         }
         let kind = match name.as_str() {
             "list" | "array" => {

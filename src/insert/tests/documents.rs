@@ -6,16 +6,21 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::documents::{Documents, MAX_DOCUMENT_MIB};
 use crate::insert::fields::MAX_DEPTH;
+use crate::insert::input::{BLOCK_BYTES, Input, MAX_DOCUMENT_MIB};
 
 fn cut(input: impl Into<Vec<u8>>) -> Result<Vec<(u64, String)>> {
+    cut_records(input, None)
+}
+
+fn cut_records(input: impl Into<Vec<u8>>, key: Option<&str>) -> Result<Vec<(u64, String)>> {
+    let mut input = Input::new(stdin(input.into()), key.map(str::to_owned), Stop::default());
     let mut found = Vec::new();
-    for chunk in Documents::new(Cursor::new(input.into()))? {
+    while let Some(chunk) = input.next() {
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-        found.extend(chunk?.documents().map(|it| (it.line, text(it.text))));
+        found.extend(chunk.documents().map(|it| (it.line, text(it.text))));
     }
-    Ok(found)
+    input.check().map(|()| found)
 }
 
 fn utf16(text: &str) -> Vec<u8> {
@@ -39,12 +44,86 @@ fn any_layout_gives_the_same_documents(#[case] input: impl Into<Vec<u8>>, #[case
 #[case("[{\"a\":1},\n{\"a\":", "at line 2 its closing bracket is missing")]
 #[case("[1]\n{\"a\":1}", "at line 2 text follows its closing bracket")]
 #[case("[{\"a\":\"x},\n{}]", "at line 1 a string is not closed")]
-#[case("{\n  \"a\": [\n    {\"a\": 1}\n  ]\n}", "spread over several lines")]
-#[case("{\"data\": [\n{\"a\":1},\n{\"a\":2}\n]}", "around line 2 is spread")]
+#[case("{\n  \"a\": [\n    {\"a\": oops}\n  ]\n}", "spread over several lines")]
+#[case("{\"data\": [\n{\"a\":1},\n{\"a\":2},\n]}", "around line 3 is spread")]
+#[case("{\n\"a\":1}\n{\n\"a\":", "at line 4 its closing bracket is missing")]
+#[case("{\n\"a\":1}\nend", "at line 3 there is text that is not an object")]
 #[case("{}\n{ \"parent\":\n  {\"a\": 1}\n, \"a\": 2 }", "around line 2 is spread")]
 fn a_layout_that_hides_the_documents_is_refused(#[case] input: &str, #[case] cause: &str) {
     let error = cut(input).unwrap_err().to_string();
     assert!(error.contains(cause), "{error}");
+}
+
+#[test]
+fn a_document_over_several_lines_is_one() {
+    let first =
+        format!("{{\"data\": [\r\n{{\"a\":\"}}{}\"}},\r\n{{}}\r\n]}}", " ".repeat(BLOCK_BYTES));
+    let found = cut(format!("\u{feff}\n{first}\r\n\u{feff}{{\n}}{{}}\n")).unwrap();
+    assert_eq!(found, [(2, first), (6, "{\n}".to_owned()), (7, "{}".to_owned())]);
+}
+
+#[rstest]
+#[case(r#"{"Records":[{"a":1},{}]}"#, [1, 1])]
+#[case("{\"Records\": [{\"a\":1}]}\n{\"Records\": []}{\"Records\": [{}]}", [1, 2])]
+#[case(
+    "{\"x\": \"Records\", \"y\": [1], \"z\": {\"Records\": [2]},\n\"Rec\\u006frds\":\n[{\"a\":1},\n{}], \"w\": [3]}",
+    [3, 4]
+)]
+fn records_are_taken_out_of_their_wrapper(#[case] input: &str, #[case] at: [u64; 2]) {
+    let expected = [(at[0], "{\"a\":1}".to_owned()), (at[1], "{}".to_owned())];
+    assert_eq!(cut_records(input, Some("Records")).unwrap(), expected);
+}
+
+#[rstest]
+#[case(r#"{"records": [{}]}"#, "has no array under that key")]
+#[case(r#"{"Records": [{}]} {"Records": {"a": [1]}}"#, "has no array under that key")]
+#[case("[{}]", "there is text that is not an object")]
+#[case(r#"{"Records": [{}]"#, "its closing bracket is missing")]
+fn a_wrapper_without_its_records_is_refused(#[case] input: &str, #[case] cause: &str) {
+    let error = cut_records(input, Some("Records")).unwrap_err().to_string();
+    assert!(error.contains(cause) && error.contains("under `Records`"), "{error}");
+}
+
+fn gzipped(text: &str) -> Vec<u8> {
+    let (mut encoder, mut bytes) =
+        (flate2::read::GzEncoder::new(text.as_bytes(), Default::default()), Vec::new());
+    std::io::Read::read_to_end(&mut encoder, &mut bytes).unwrap();
+    bytes
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn several_files_are_one_load_and_a_reject_names_its_own() {
+    let lake = Lake::new();
+    let files = [
+        lake.write("a.jsonl", "{\"n\":1}"),
+        lake.write("b.JSONL.GZ", [gzipped("{\"n\":2}\n"), gzipped("oops\n")].concat()),
+        lake.write("empty.json", ""),
+        lake.write("c.json.zst", zstd::encode_all(&b"[{\"n\":3}]"[..], 0).unwrap()),
+    ];
+    let loaded =
+        lake.try_load(lake.request(), files.clone().map(Source::File).into()).await.unwrap();
+    assert_eq!(lake.rows().await, [1, 2, 3].map(|n| json!({ "n": n })));
+    assert_eq!(
+        (&loaded.rejects[0]["file"], &loaded.rejects[0]["line"]),
+        (&json!(files[1]), &json!(2))
+    );
+    assert_eq!((loaded.report.commits, loaded.rejects.len()), (1, 1));
+}
+
+#[rstest]
+#[case("cut.gz", gzipped("{\"n\":2}\n"))]
+#[case("cut.zst", zstd::encode_all(&b"{\"n\":2}\n"[..], 0).unwrap())]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_compressed_file_that_breaks_off_fails_the_load(
+    #[case] name: &str,
+    #[case] bytes: Vec<u8>,
+) {
+    let lake = Lake::new();
+    let files = [lake.write("a.jsonl", "{\"n\":1}"), lake.write(name, &bytes[..bytes.len() - 1])];
+    let request = lake.declaring(r#"{"n": "long"}"#);
+    let error = lake.try_load(request, files.map(Source::File).into()).await.err().unwrap();
+    assert!(matches!(&error, Error::Usage(it) if it.cause.contains(name)), "{error}");
+    assert!(lake.stored().await.is_none());
 }
 
 #[test]
@@ -141,9 +220,9 @@ async fn several_workers_lose_no_row_and_keep_rejects_in_order() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_array_that_breaks_off_inserts_nothing_and_leaves_no_file() {
+async fn an_array_that_breaks_off_leaves_no_table_and_no_file() {
     let lake = Lake::new();
     let input = format!("[{}", format!("{{\"n\":1{}}},", " ".repeat(1_000)).repeat(3_000));
     assert!(lake.try_insert(lake.declaring(r#"{"n": "long"}"#), input).await.is_err());
-    assert_eq!((lake.rows().await.len(), lake.files_on_disk()), (0, 0));
+    assert!(lake.stored().await.is_none() && lake.files_on_disk() == 0);
 }

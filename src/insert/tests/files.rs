@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::Read;
 
-use iceberg::TableCreation;
 use iceberg::spec::{
     Datum, Literal, NestedField, PartitionSpec, PrimitiveLiteral, PrimitiveType, Schema, Struct,
     Transform,
@@ -15,9 +14,10 @@ use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::documents::Documents;
-use crate::insert::files::{Encoding, Files};
-use crate::insert::rows::RowReader;
+use crate::insert::design::Design;
+use crate::insert::files::Files;
+use crate::insert::input::Input;
+use crate::insert::rows::{RowReader, UnknownNulls};
 
 fn open(file: &DataFile) -> File {
     File::open(file.file_path().trim_start_matches("file://")).unwrap()
@@ -69,10 +69,10 @@ async fn an_integer_that_truncates_out_of_range_costs_only_its_row() {
     let schema = Schema::builder().with_fields([field.into()]).build().unwrap();
     let spec = PartitionSpec::builder(schema.clone());
     let spec = spec.add_partition_field("n", "tens", Transform::Truncate(10)).unwrap();
-    let table = TableCreation::builder().name("t".to_owned()).schema(schema);
-    let table = table.partition_spec(spec.build().unwrap().into_unbound()).build();
-    let Request { place, table: name, .. } = lake.request();
-    catalog::create(&*place.open().await.unwrap(), &name, table, true).await.unwrap();
+    let mut load = Load::prepare(lake.declaring(r#"{"n": "int"}"#), stdin("")).await.unwrap();
+    load.design =
+        Design::unpartitioned(schema, Default::default()).partitioned(spec.build().unwrap());
+    lake.run(load, &()).await.unwrap();
     let input = lines([-2_147_483_640, -2_147_483_641].map(|n| json!({ "n": n })));
     let loaded = lake.insert(lake.request(), input).await;
     assert_eq!(
@@ -116,18 +116,18 @@ async fn scattered_rows_make_one_file_a_partition_up_to_the_limit() {
 async fn string_bounds_cover_every_row_group_or_are_left_out() {
     let lake = Lake::new();
     lake.insert(lake.declaring(r#"{"s": "string", "text": "string"}"#), "").await;
-    let table = lake.table().await;
-    let spec = PartitionSpec::unpartition_spec();
-    let reader = RowReader::new(table.metadata().current_schema(), &spec, Format::Parquet);
+    let table = lake.stored().await.unwrap();
+    let design = Design::of(&table.metadata);
+    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Rejected).unwrap();
     let (least, most) = ("a".repeat(100), "z".repeat(100));
-    let encoding = Encoding { format: Format::Parquet, codec: Codec::None };
-    let files = Files::new(table, encoding, uuid::Uuid::new_v4());
+    let rules = Rules::of(Properties(table.metadata.properties()), None, None).unwrap();
+    let files = Files::new(&table, &rules.files);
     // So many workers leave room for one row in a group.
-    let mut file = files.start(Struct::empty(), 1 << 20).await.unwrap();
+    let mut file = files.start(&design, Struct::empty(), 1 << 20).await.unwrap();
     for s in ["m", &least, &most] {
         let input = json!({ "s": s, "text": s.repeat(3) }).to_string();
-        let chunk = Documents::new(Cursor::new(input)).unwrap().next().unwrap().unwrap();
-        file.write(&reader.as_ref().unwrap().read(chunk.documents()).unwrap().0).await.unwrap();
+        let chunk = Input::new(stdin(input), None, Stop::default()).next().unwrap();
+        file.write(&reader.read(chunk.documents()).unwrap().0).await.unwrap();
     }
     let file = file.close().await.unwrap();
     assert!(SerializedFileReader::new(open(&file)).unwrap().num_row_groups() > 1);
@@ -174,7 +174,7 @@ async fn avro_files_say_what_javas_readers_need(
 #[rstest]
 #[case(Format::Orc, Codec::Gzip, "none, snappy, zstd, lz4")]
 #[case(Format::Avro, Codec::Lz4, "none, snappy, gzip, zstd")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_codec_that_the_format_lacks_is_refused(
     #[case] format: Format,
     #[case] codec: Codec,

@@ -3,19 +3,26 @@
 
 mod commits;
 mod documents;
+mod evolution;
+mod feeds;
 mod files;
+mod mock;
+mod properties;
 mod rest;
 mod schemas;
 mod values;
 
 use std::io::Cursor;
+use std::path::PathBuf;
 
 use futures::TryStreamExt;
 use iceberg::spec::DataFile;
-use iceberg::table::Table;
+use iceberg::table::{StaticTable, Table};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use super::catalog::{self, Change};
+use super::properties::{Properties, Rules};
 use super::*;
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
@@ -35,6 +42,15 @@ impl Loaded {
     }
 }
 
+impl Watcher for () {
+    fn has_read(&self, _: u64) {}
+    fn has_committed(&self, _: u64, _: &Report) {}
+}
+
+fn stdin(input: impl AsRef<[u8]>) -> Vec<Source> {
+    vec![Source::Stdin { bytes: Box::new(Cursor::new(input.as_ref().to_vec())), is_live: false }]
+}
+
 impl Lake {
     fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -51,24 +67,48 @@ impl Lake {
             partitions: Vec::new(),
             format: None,
             codec: None,
-            load_id: None,
+            load_id: uuid::Uuid::new_v4().to_string(),
+            evolves: false,
+            records: None,
+            commit_every: None,
+            preview: None,
+            stop: Stop::default(),
         }
     }
 
+    fn named(&self, load_id: &str) -> Request {
+        Request { load_id: load_id.to_owned(), ..self.request() }
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let file = self.0.path().join(name);
+        std::fs::write(&file, contents).unwrap();
+        file
+    }
+
     fn declaring(&self, schema: impl AsRef<[u8]>) -> Request {
-        let file = self.0.path().join("schema.json");
-        std::fs::write(&file, schema).unwrap();
-        Request { schema: Some(file), ..self.request() }
+        Request { schema: Some(self.write("schema.json", schema)), ..self.request() }
+    }
+
+    async fn journal(&self) -> Journal {
+        let ledger = Ledger::open(&self.0.path().join("ledger.db")).await.unwrap();
+        Journal { ledger, operator: "tester".to_owned() }
+    }
+
+    async fn run(&self, load: Load, watcher: &dyn Watcher) -> Result<Loaded> {
+        let mut listed = Vec::new();
+        let rejects = Rejects::new(&mut listed, &load.request.load_id);
+        let report = load.run(&self.journal().await, rejects, watcher).await?;
+        let rejects = serde_json::Deserializer::from_slice(&listed).into_iter();
+        Ok(Loaded { report, rejects: rejects.map(Result::unwrap).collect() })
+    }
+
+    async fn try_load(&self, request: Request, sources: Vec<Source>) -> Result<Loaded> {
+        self.run(Load::prepare(request, sources).await?, &()).await
     }
 
     async fn try_insert(&self, request: Request, input: impl AsRef<[u8]>) -> Result<Loaded> {
-        let load = Load::prepare(request, Cursor::new(input.as_ref().to_vec())).await?;
-        let ledger = Ledger::open(&self.0.path().join("ledger.db")).await?;
-        let mut rejects = Vec::new();
-        let journal = Journal { ledger, operator: "tester".to_owned() };
-        let report = load.run(&journal, &mut rejects, drop).await?;
-        let rejects = serde_json::Deserializer::from_slice(&rejects).into_iter();
-        Ok(Loaded { report, rejects: rejects.map(Result::unwrap).collect() })
+        self.try_load(request, stdin(input)).await
     }
 
     async fn insert(&self, request: Request, input: impl AsRef<[u8]>) -> Loaded {
@@ -83,9 +123,30 @@ impl Lake {
         error.to_string()
     }
 
-    async fn table(&self) -> Table {
+    async fn stored(&self) -> Option<catalog::Table> {
         let Request { place, table, .. } = self.request();
-        place.find(&table).await.unwrap().ok().unwrap()
+        place.open().await.unwrap().load(&table).await.unwrap()
+    }
+
+    async fn table(&self) -> Table {
+        let catalog::Table { metadata, name, io, .. } = self.stored().await.unwrap();
+        StaticTable::from_metadata((*metadata).clone(), name.0, io).await.unwrap().into_table()
+    }
+
+    /// As another engine would.
+    async fn set_properties(&self, properties: &[(&str, &str)]) {
+        let properties = properties.iter().map(|(key, value)| (key.to_string(), value.to_string()));
+        let change = Change { properties: properties.collect(), ..Change::default() };
+        let rules = Rules::of(Properties(&Default::default()), None, None).unwrap();
+        let catalog = self.request().place.open().await.unwrap();
+        assert!(catalog.commit(&self.stored().await.unwrap(), &change, &rules).await.is_ok());
+    }
+
+    /// Each as `NAME TYPE`.
+    async fn columns(&self) -> Vec<String> {
+        let design = design::Design::of(&self.stored().await.unwrap().metadata);
+        let columns = Preview::of(&design, false).schema.into_iter();
+        columns.map(|column| format!("{} {}", column.column_name, column.data_type)).collect()
     }
 
     /// In the order of their JSON text. Nulls are left out.
@@ -113,7 +174,13 @@ impl Lake {
 
     /// Whether or not a commit names them.
     fn files_on_disk(&self) -> usize {
-        std::fs::read_dir(self.0.path().join("lake/db/t/data")).map_or(0, Iterator::count)
+        self.count_in("data", "")
+    }
+
+    fn count_in(&self, folder: &str, ending: &str) -> usize {
+        let files = std::fs::read_dir(self.0.path().join("lake/db/t").join(folder));
+        let names = files.into_iter().flatten().map(|file| file.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().ends_with(ending)).count()
     }
 }
 

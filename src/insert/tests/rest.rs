@@ -1,20 +1,12 @@
 //! PyIceberg's settings, and commits through a REST catalog that misbehaves.
 
-use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-
-use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
-use iceberg::spec::TableMetadata;
-use iceberg::{TableRequirement, TableUpdate};
 use rstest::rstest;
 use serde_json::json;
 
+use super::mock::{Mishap, Mock, Vending};
 use super::*;
 use crate::insert::catalog::pyiceberg::resolve;
-use crate::insert::commit::{self, Stamp};
 
 #[test]
 fn settings_are_read_as_pyiceberg_reads_them() {
@@ -26,7 +18,7 @@ fn settings_are_read_as_pyiceberg_reads_them() {
     let variables = variables.map(|(name, value)| (name.to_owned(), value.to_owned()));
     let expected = json!({
         "uri": "http://127.0.0.1:1", "token": "new", "s3.endpoint": "http://127.0.0.1:2",
-        "s3.access-key-id": "id", "s3.path-style-access": "true",
+        "s3.access-key-id": "id",
     });
     assert_eq!(json!(resolve("prod", yaml, variables.into_iter()).unwrap()), expected);
 }
@@ -44,75 +36,81 @@ fn bad_settings_are_named_and_their_values_are_not(#[case] yaml: &str, #[case] c
     assert!(fault.contains(cause) && !fault.contains("SECRET"), "{fault}");
 }
 
-#[derive(Clone, Copy)]
-enum Mishap {
-    /// The commit lands, and the reply is this.
-    After(StatusCode),
-    Instead(StatusCode),
-}
-
-struct Served {
-    metadata: TableMetadata,
-    mishaps: VecDeque<Mishap>,
-}
-
-type Shared = State<Arc<Mutex<Served>>>;
-
-async fn load(State(served): Shared) -> Json<Value> {
-    let metadata = &served.lock().unwrap().metadata;
-    Json(json!({ "metadata-location": "file:///unread.json", "metadata": metadata }))
-}
-
-async fn update(shared: Shared, Json(mut asked): Json<Value>) -> Result<Json<Value>, StatusCode> {
-    {
-        let mut served = shared.lock().unwrap();
-        let mishap = served.mishaps.pop_front();
-        if let Some(Mishap::Instead(status)) = mishap {
-            return Err(status);
-        }
-        let needs: Vec<TableRequirement> =
-            serde_json::from_value(asked["requirements"].take()).unwrap();
-        needs
-            .iter()
-            .try_for_each(|it| it.check(Some(&served.metadata)))
-            .map_err(|_| StatusCode::CONFLICT)?;
-        let updates: Vec<TableUpdate> = serde_json::from_value(asked["updates"].take()).unwrap();
-        let builder = served.metadata.clone().into_builder(None);
-        let builder = updates.into_iter().fold(builder, |builder, it| it.apply(builder).unwrap());
-        served.metadata = builder.build().unwrap().metadata;
-        if let Some(Mishap::After(status)) = mishap {
-            return Err(status);
-        }
+#[rstest]
+#[case::lost_reply(vec![Mishap::After(StatusCode::GATEWAY_TIMEOUT)], None)]
+#[case::landed_but_called_a_conflict(vec![Mishap::After(StatusCode::CONFLICT)], None)]
+#[case::lost_request(vec![Mishap::Instead(StatusCode::BAD_GATEWAY)], None)]
+#[case::many_conflicts(vec![Mishap::Instead(StatusCode::CONFLICT); 5], None)]
+#[case::down(vec![Mishap::Instead(StatusCode::INTERNAL_SERVER_ERROR); 9], Some("It may have landed"))]
+#[case::forbidden(vec![Mishap::Instead(StatusCode::FORBIDDEN); 9], Some("no row was inserted"))]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_lands_once_or_is_not_claimed(
+    #[case] mishaps: Vec<Mishap>,
+    #[case] refusal: Option<&str>,
+    #[values(0, 1)] earlier_loads: usize,
+) {
+    let (lake, mock) = (Lake::new(), Mock::start().await);
+    let request = || Request { place: mock.place(), ..lake.request() };
+    if earlier_loads > 0 {
+        lake.insert(request(), "{\"n\":1}").await;
     }
-    Ok(load(shared).await)
+    mock.state().mishaps = mishaps.into();
+    match lake.try_insert(request(), "{\"n\":2}").await {
+        Ok(loaded) => assert!(refusal.is_none() && loaded.report.inserted == 1),
+        Err(error) => assert!(error.to_string().contains(refusal.unwrap()), "{error}"),
+    }
+    let snapshots = earlier_loads + usize::from(refusal.is_none());
+    let table = mock.state().table.clone();
+    assert_eq!(table.map(|it| it.snapshots().len()), Some(snapshots).filter(|count| *count > 0));
 }
 
 #[rstest]
-#[case::lost_reply(vec![Mishap::After(StatusCode::GATEWAY_TIMEOUT)], true)]
-#[case::landed_but_called_a_conflict(vec![Mishap::After(StatusCode::CONFLICT)], true)]
-#[case::lost_request(vec![Mishap::Instead(StatusCode::BAD_GATEWAY)], true)]
-#[case::more_conflicts_than_the_crate_bears(vec![Mishap::Instead(StatusCode::CONFLICT); 5], true)]
-#[case::down(vec![Mishap::Instead(StatusCode::INTERNAL_SERVER_ERROR); 9], false)]
 #[tokio::test(flavor = "multi_thread")]
-async fn a_commit_lands_once_or_is_not_claimed(#[case] mishaps: Vec<Mishap>, #[case] lands: bool) {
-    let lake = Lake::new();
-    lake.insert(lake.request(), "{\"n\":1}").await;
-    let (table, files) = (lake.table().await, lake.files().await);
-    let served = Served { metadata: table.metadata().clone(), mishaps: mishaps.into() };
-    let served = Arc::new(Mutex::new(served));
-    let routes = Router::new()
-        .route("/v1/config", get(async || Json(json!({ "defaults": {}, "overrides": {} }))))
-        .route("/v1/namespaces/db/tables/t", get(load).post(update))
-        .with_state(served.clone());
-    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let settings = [("uri".to_owned(), format!("http://{}", listener.local_addr().unwrap()))];
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    let catalog = catalog::open_rest("test", settings.into()).await.unwrap();
-    let (load_id, run) = ("second".to_owned(), uuid::Uuid::new_v4());
-    let stamp = Stamp { load_id, run, input: String::new(), rejected: 0 };
-    match commit::append(&*catalog, &table, &files, &stamp).await {
-        Ok(landed) => assert!(lands && landed.stamp.run == run),
-        Err(error) => assert!(!lands && error.to_string().contains("--load-id second"), "{error}"),
+async fn vended_credentials_reach_the_storage_and_an_expired_token_is_renewed(
+    #[values(Vending::InConfig, Vending::ByPrefix)] vending: Vending,
+) {
+    let (lake, mock) = (Lake::new(), Mock::start().await);
+    (mock.state().vending, mock.state().uses_per_token) = (vending, 2);
+    let request = || Request { place: mock.place(), evolves: true, ..lake.request() };
+    lake.insert(request(), "{\"n\":1}").await;
+    let tokens = mock.state().tokens;
+    lake.insert(request(), "{\"n\":2,\"more\":{}}").await;
+    let state = mock.state();
+    assert!(state.tokens > tokens + 1);
+    assert_eq!(state.objects.keys().filter(|key| key.ends_with(".parquet")).count(), 2);
+    let table = state.table.as_ref().unwrap();
+    assert_eq!(design::Design::of(table).json_fields, [2].into());
+    assert_eq!(
+        table.current_snapshot().unwrap().summary().additional_properties["total-records"],
+        "2"
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_that_cannot_be_renewed_is_named_and_not_quoted() {
+    let (lake, mock) = (Lake::new(), Mock::start().await);
+    for (key, value, cause) in [
+        ("token", "SECRET", "renewed only if there is a `credential`"),
+        ("credential", "id:SECRET", "gave no token for the `credential`"),
+    ] {
+        let settings = [("uri", mock.url.as_str()), (key, value)];
+        let settings = settings.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        let request =
+            Request { place: Place::Rest("test".to_owned(), settings.into()), ..lake.request() };
+        let error = lake.try_insert(request, "{\"n\":1}").await.err().unwrap().to_string();
+        assert!(error.contains(cause) && !error.contains("SECRET"), "{error}");
     }
-    assert_eq!(served.lock().unwrap().metadata.snapshots().len(), 1 + usize::from(lands));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_catalog_that_cannot_stage_a_table_makes_it_first() {
+    let (lake, mock) = (Lake::new(), Mock::start().await);
+    mock.state().stages = false;
+    let request = Request {
+        place: mock.place(),
+        ..lake.declaring(r#"{"s": "struct<a: int>", "j": "json"}"#)
+    };
+    lake.insert(request, "{\"j\":1}").await;
+    let table = mock.state().table.clone().unwrap();
+    assert_eq!((table.snapshots().len(), design::Design::of(&table).json_fields), (1, [2].into()));
 }

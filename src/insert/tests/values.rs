@@ -1,26 +1,26 @@
 //! No value is truncated, retyped or dropped.
 
-use std::sync::Arc;
-
-use iceberg::spec::PartitionSpec;
 use proptest::prelude::*;
 use proptest::test_runner::{RngAlgorithm, TestRng, TestRunner};
 use rstest::rstest;
 use serde_json::json;
 
 use super::*;
-use crate::insert::documents::Documents;
-use crate::insert::rows::{RowReader, number};
+use crate::insert::input::Input;
+use crate::insert::rows::{RowReader, UnknownNulls, number};
 use crate::insert::schema;
 use crate::iso_time;
 
 /// The value as `--preview` shows it, or why it is rejected.
 async fn read(kind: &str, value: &str, format: Format) -> Result<String, String> {
     let lake = Lake::new();
-    let request =
-        Request { format: Some(format), ..lake.declaring(json!({ "v": kind }).to_string()) };
-    let load = Load::prepare(request, Cursor::new(format!("{{\"v\": {value}}}"))).await.unwrap();
-    let mut preview = load.preview(1).unwrap();
+    let request = Request {
+        format: Some(format),
+        preview: Some(1),
+        ..lake.declaring(json!({ "v": kind }).to_string())
+    };
+    let load = Load::prepare(request, stdin(format!("{{\"v\": {value}}}"))).await.unwrap();
+    let mut preview = load.preview().unwrap();
     match preview.rejects.pop() {
         Some(reject) => Err(reject.cause),
         None => Ok(preview.rows[0][0].take().unwrap()),
@@ -50,7 +50,7 @@ async fn read(kind: &str, value: &str, format: Format) -> Result<String, String>
 #[case("binary", r#""AP8=""#, "00ff")]
 #[case("list<struct<a: int>>", r#"[{"A": 1}, null, {}]"#, "[{a: 1}, null, {a: null}]")]
 #[case("map<int, string>", r#"{"1": "x", "2": null}"#, "{1: x, 2: null}")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_value_that_fits_is_kept(#[case] kind: &str, #[case] value: &str, #[case] kept: &str) {
     assert_eq!(read(kind, value, Format::Parquet).await.as_deref(), Ok(kept));
 }
@@ -85,7 +85,7 @@ async fn a_value_that_fits_is_kept(#[case] kind: &str, #[case] value: &str, #[ca
 #[case("uuid", r#""nope""#)]
 #[case("fixed(3)", r#""AP8=""#)]
 #[case("list<int>", "1")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_value_that_would_change_is_rejected(#[case] kind: &str, #[case] value: &str) {
     let cause = read(kind, value, Format::Parquet).await.unwrap_err();
     assert!(cause.starts_with("v: this ") && cause.contains("does not fit"), "{cause}");
@@ -102,7 +102,7 @@ async fn a_value_that_would_change_is_rejected(#[case] kind: &str, #[case] value
 #[case("1969-12-31T23:59:59.000999", false)]
 #[case("1970-01-01T00:00:00", true)]
 #[case("1970-01-01T00:00:00.000001", true)]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn orc_rejects_the_times_that_it_would_shift(#[case] time: &str, #[case] fits: bool) {
     let value = format!("\"{time}\"");
     assert_eq!(read("timestamp", &value, Format::Orc).await.is_ok(), fits);
@@ -112,7 +112,7 @@ async fn orc_rejects_the_times_that_it_would_shift(#[case] time: &str, #[case] f
 #[rstest]
 #[case("map<string, int>", r#"{"a": 1, "b": 2, "\u0061": 3}"#, "v.a")]
 #[case("map<int, int>", r#"{"1": 1, "2": 2, "01": 3}"#, "v.01")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_map_has_each_key_once(#[case] kind: &str, #[case] value: &str, #[case] key: &str) {
     let cause = read(kind, value, Format::Parquet).await.unwrap_err();
     assert_eq!(cause, format!("{key}: it is given twice"));
@@ -173,15 +173,14 @@ async fn a_row_that_fails_half_way_leaves_nothing_behind() {
 fn a_document_reads_the_same_whatever_came_before_it() {
     let lake = Lake::new();
     let request = lake.declaring(r#"{"a": "int", "ab": "int", "s": "struct<a: int, ab: int>"}"#);
-    let schema = Arc::new(schema::declared(&request.schema.unwrap()).unwrap());
-    let spec = PartitionSpec::unpartition_spec();
-    let reader = RowReader::new(&schema, &spec, Format::Parquet).unwrap();
+    let design = schema::declared(&request.schema.unwrap()).unwrap();
+    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Skipped).unwrap();
     let read = |input: String| {
-        let chunks = Documents::new(Cursor::new(input)).unwrap();
-        let preview = Preview::of(&schema, &spec, true).read(&reader, chunks, usize::MAX).unwrap();
+        let chunks = Input::new(stdin(input), None, Stop::default()).next().into_iter();
+        let preview = Preview::of(&design, true).read(&reader, chunks, usize::MAX).unwrap();
         (preview.rows, Vec::from_iter(preview.rejects.into_iter().map(|it| it.cause)))
     };
-    let member = r#""(a|A|ab)": ?([1-3]|null)"#;
+    let member = r#""(a|A|ab|x)": ?([1-3]|null)"#;
     let member = format!(r#"({member}|"s":\{{({member}([,{{]{member})?)?\}})"#);
     let document =
         prop::string::string_regex(&format!(r"\{{{member}((,|, |\{{){member}){{0,2}}\}}"));
