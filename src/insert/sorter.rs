@@ -18,7 +18,8 @@ use super::partition::Partitioner;
 use crate::error::{Error, Result};
 
 const MAX_PARTITIONS: usize = 20_000;
-/// Rows are held until the average run is this large, since each run has a cost of its own.
+/// Rows are held until the average run is this large, since each run has a cost of its own. Larger
+/// runs are slower to gather, as the rows no longer fit the processor's cache.
 const RUN_BYTES: usize = 64 << 10;
 /// For all workers together.
 const HELD_BYTES: usize = 48 << 20;
@@ -48,7 +49,7 @@ pub struct Sorter<'a> {
     partitioner: &'a Partitioner,
     partitions: Vec<Partition>,
     /// By the partition values in Arrow's row format.
-    indexes: HashMap<Box<[u8]>, usize>,
+    indexes: HashMap<Box<[u8]>, usize, ahash::RandomState>,
     held: Vec<RecordBatch>,
     held_bytes: usize,
     max_held_bytes: usize,
@@ -69,7 +70,7 @@ impl<'a> Sorter<'a> {
         Self {
             partitioner,
             partitions: Vec::new(),
-            indexes: HashMap::new(),
+            indexes: HashMap::default(),
             held: Vec::new(),
             held_bytes: 0,
             max_held_bytes: HELD_BYTES / workers,

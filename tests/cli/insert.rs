@@ -157,7 +157,7 @@ fn killed_at_any_time_it_leaves_a_whole_table_and_its_rerun_doubles_nothing() {
         shell.write("in.jsonl", numbers(kill * ROWS..(kill + 1) * ROWS) + "oops");
         let (id, parts) = (kill.to_string(), ["--commit-every", "1h"]);
         let args = ["db.t", "in.jsonl", "--load-id", &id, "--errors", "bad.jsonl"];
-        let args = [&args, if kill % 2 == 0 { &parts[..] } else { &[] }].concat();
+        let args = [&args[..], if kill % 2 == 0 { &parts[..] } else { &[] }].concat();
         let mut run = command(&shell, &args).spawn().unwrap();
         std::thread::sleep(whole_run * kill as u32 / KILLS as u32);
         run.kill().unwrap();

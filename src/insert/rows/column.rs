@@ -89,6 +89,12 @@ impl Column {
         self.rows
     }
 
+    pub fn reserve(&mut self, rows: usize) {
+        if let Values::Scalars(scalars) = &mut self.values {
+            scalars.reserve(rows);
+        }
+    }
+
     pub fn read(&mut self, json: &mut Json, next: Peek) -> Result<(), Misfit> {
         let row = self.len();
         match (&mut self.values, next) {
@@ -121,6 +127,13 @@ impl Column {
         }
         self.rows += 1;
         Ok(())
+    }
+
+    /// Reads the value that `text` starts with if it is [plain](super::plain), and gives the rest.
+    #[inline]
+    pub fn read_plain<'a>(&mut self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let Values::Scalars(scalars) = &mut self.values else { return None };
+        scalars.read_plain(text).inspect(|_| self.rows += 1)
     }
 
     pub fn push_missing(&mut self) -> Result<(), Misfit> {

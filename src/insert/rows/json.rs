@@ -1,4 +1,4 @@
-//! A JSON parser that can step over text which it has parsed before.
+//! A JSON parser that can step over text which was read without it.
 
 use std::ops::{Deref, DerefMut};
 
@@ -14,11 +14,13 @@ impl<'a> Json<'a> {
         Self { text, parser: Jiter::new(text) }
     }
 
-    /// Skips `known` if it comes next, and says whether it did. The positions in later errors then
-    /// count from its end.
-    pub fn step_over(&mut self, known: &[u8]) -> bool {
-        let rest = self.text[self.parser.current_index()..].strip_prefix(known);
-        rest.map(|rest| *self = Self::new(rest)).is_some()
+    pub fn rest(&self) -> &'a [u8] {
+        &self.text[self.parser.current_index()..]
+    }
+
+    /// `rest` is the end of [`Self::rest`]. The positions in later errors count from its start.
+    pub fn skip_to(&mut self, rest: &'a [u8]) {
+        *self = Self::new(rest);
     }
 }
 

@@ -7,7 +7,7 @@ use jiter::Peek;
 use super::column::Column;
 use super::json::Json;
 use super::misfit::Misfit;
-use super::{RowReader, UnknownNulls};
+use super::{RowReader, UnknownNulls, plain};
 
 pub struct Members {
     pub columns: Vec<Column>,
@@ -18,7 +18,7 @@ pub struct Members {
 
 #[derive(Default)]
 struct Key {
-    /// The text before the value, such as `, "id":`. Most objects repeat it, and comparing it costs
+    /// The text before the value, such as `, "id": `. Most objects repeat it, and comparing it costs
     /// far less than parsing it.
     text: Vec<u8>,
     column: Option<usize>,
@@ -42,7 +42,12 @@ impl Members {
     /// Reads an object as row number `row`. After a misfit, the caller truncates to `row`.
     pub fn read(&mut self, json: &mut Json, row: usize) -> Result<(), Misfit> {
         let (mut position, mut filled) = (0, 0);
-        while self.read_key(json, position)? {
+        loop {
+            let count = self.read_plain(json, position, row);
+            (position, filled) = (position + count, filled + count);
+            if !self.read_key(json, position)? {
+                break;
+            }
             let (key, next) = (&self.keys[position], json.peek()?);
             position += 1;
             let Some(column) = key.column.map(|index| &mut self.columns[index]) else {
@@ -68,9 +73,28 @@ impl Members {
         Ok(())
     }
 
+    /// Reads members while their keys are as in the last object and their values are plain, and
+    /// gives their count.
+    fn read_plain(&mut self, json: &mut Json, position: usize, row: usize) -> usize {
+        let mut rest = json.rest();
+        let is_read = |key: &&Key| {
+            let mut read = || {
+                let column = Some(&mut self.columns[key.column?]).filter(|it| it.len() == row)?;
+                column.read_plain(plain::after(&key.text, rest)?)
+            };
+            read().map(|after| rest = after).is_some()
+        };
+        let count = self.keys[position..].iter().take_while(is_read).count();
+        json.skip_to(rest);
+        count
+    }
+
     /// Reads the next key into `keys[position]`, or else the end of the object.
     fn read_key(&mut self, json: &mut Json, position: usize) -> Result<bool, Misfit> {
-        if self.keys.get(position).is_some_and(|known| json.step_over(&known.text)) {
+        if let Some(rest) =
+            self.keys.get(position).and_then(|it| plain::after(&it.text, json.rest()))
+        {
+            json.skip_to(rest);
             return Ok(true);
         }
         let start = json.current_index();
@@ -85,6 +109,8 @@ impl Members {
         if column.is_none() {
             name.clone_into(&mut key.name);
         }
+        // Moves over the white space before the value.
+        json.peek()?;
         json.slice_to_current(start).clone_into(&mut key.text);
         Ok(true)
     }

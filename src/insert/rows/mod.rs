@@ -6,6 +6,7 @@ mod limits;
 mod members;
 mod misfit;
 pub mod number;
+mod plain;
 mod scalars;
 
 use arrow::array::RecordBatch;
@@ -53,10 +54,11 @@ impl RowReader {
 
     pub fn read<'a>(
         &self,
-        documents: impl Iterator<Item = Document<'a>>,
+        documents: impl ExactSizeIterator<Item = Document<'a>>,
     ) -> Result<(RecordBatch, Vec<Reject>)> {
         let described = self.design.schema.as_struct().fields();
         let mut columns = Members::new(described, &self.arrow_fields, self, 1);
+        columns.columns.iter_mut().for_each(|column| column.reserve(documents.len()));
         let (mut rows, mut rejects) = (0, Vec::new());
         for (index, document) in documents.enumerate() {
             match read_row(&mut columns, &document, rows) {

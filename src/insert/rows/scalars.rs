@@ -15,7 +15,7 @@ use jiter::{Jiter, Peek};
 
 use super::limits::Limits;
 use super::misfit::Misfit;
-use super::number;
+use super::{number, plain};
 use crate::iso_time;
 
 pub struct Scalars {
@@ -37,9 +37,16 @@ impl Scalars {
         Self { kind: kind.clone(), limits, width, bytes: MutableBuffer::new(0), ends: vec![0] }
     }
 
+    pub fn reserve(&mut self, count: usize) {
+        match self.width {
+            Some(width) => self.bytes.reserve(width * count),
+            None => self.ends.reserve(count),
+        }
+    }
+
     pub fn read(&mut self, json: &mut Jiter, next: Peek) -> Result<(), Misfit> {
         let pushed = match next {
-            Peek::String => self.push_text(json.known_str()?)?,
+            Peek::String => self.push_text(json.known_str()?.as_bytes())?,
             Peek::True | Peek::False if self.kind == PrimitiveType::Boolean => {
                 self.push(Some(u8::from(json.known_bool(next)?)))
             }
@@ -49,9 +56,36 @@ impl Scalars {
         if pushed { Ok(()) } else { Err(self.misfit(next)) }
     }
 
+    /// Gives the text after the value. If it gives None, it has stored nothing.
+    #[inline]
+    pub fn read_plain<'a>(&mut self, text: &'a [u8]) -> Option<&'a [u8]> {
+        let (pushed, rest) = match self.kind {
+            PrimitiveType::Long => plain::integer(text)
+                .map(|(it, rest)| (self.push(self.limits.integer(it, i64::MIN).ok()), rest))?,
+            PrimitiveType::Int => {
+                let (value, rest) = plain::integer(text)?;
+                (self.push(self.limits.integer(value.try_into().ok()?, i32::MIN).ok()), rest)
+            }
+            PrimitiveType::Double => {
+                plain::double(text).map(|(it, rest)| (self.push(Some(it)), rest))?
+            }
+            PrimitiveType::Boolean => {
+                plain::boolean(text).map(|(it, rest)| (self.push(Some(u8::from(it))), rest))?
+            }
+            PrimitiveType::String => {
+                plain::string(text).map(|(it, rest)| (self.push_bytes(it), rest))?
+            }
+            _ => {
+                let (content, rest) = plain::string(text)?;
+                (self.push_text(content).ok()?, rest)
+            }
+        };
+        pushed.then_some(rest)
+    }
+
     /// A map's keys are text in JSON, whatever their type.
     pub fn read_key(&mut self, key: &str) -> Result<(), Misfit> {
-        let pushed = self.push_text(key)? || self.push_number(key.as_bytes())?;
+        let pushed = self.push_text(key.as_bytes())? || self.push_number(key.as_bytes())?;
         if pushed { Ok(()) } else { Err(self.misfit(Peek::String)) }
     }
 
@@ -72,11 +106,12 @@ impl Scalars {
         })
     }
 
-    fn push_text(&mut self, text: &str) -> Result<bool, Misfit> {
+    /// `text` is UTF-8.
+    fn push_text(&mut self, text: &[u8]) -> Result<bool, Misfit> {
         Ok(match self.kind {
-            PrimitiveType::String => self.push_bytes(text.as_bytes()),
+            PrimitiveType::String => self.push_bytes(text),
             // Many writers quote decimals, to keep them from being read as floats.
-            PrimitiveType::Decimal { .. } => self.push_number(text.as_bytes())?,
+            PrimitiveType::Decimal { .. } => self.push_number(text)?,
             PrimitiveType::Date => self.push(iso_time::date(text)),
             PrimitiveType::Time => self.push(iso_time::time(text)),
             PrimitiveType::Timestamp => {
@@ -86,7 +121,7 @@ impl Scalars {
                 self.push_checked(iso_time::instant(text), Limits::instant)?
             }
             PrimitiveType::Uuid => {
-                uuid::Uuid::try_parse(text).is_ok_and(|id| self.push_bytes(id.as_bytes()))
+                uuid::Uuid::try_parse_ascii(text).is_ok_and(|id| self.push_bytes(id.as_bytes()))
             }
             PrimitiveType::Binary | PrimitiveType::Fixed(_) => {
                 BASE64_STANDARD.decode(text).is_ok_and(|bytes| self.push_bytes(&bytes))
@@ -107,6 +142,7 @@ impl Scalars {
         Ok(self.push(value.map(|value| check(&self.limits, value)).transpose()?))
     }
 
+    #[inline]
     pub fn push_bytes(&mut self, bytes: &[u8]) -> bool {
         match self.width {
             Some(width) if width != bytes.len() => return false,

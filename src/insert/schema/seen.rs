@@ -59,7 +59,7 @@ impl Seen {
                 json.known_bool(next)?;
                 self.booleans += 1;
             }
-            Peek::String => self.strings.note(json.known_str()?),
+            Peek::String => self.strings.note(json.known_str()?.as_bytes()),
             Peek::Array => {
                 self.arrays += 1;
                 let mut item = json.known_array()?;
@@ -220,12 +220,12 @@ pub struct Strings {
 }
 
 impl Strings {
-    fn note(&mut self, text: &str) {
+    fn note(&mut self, text: &[u8]) {
         self.count += 1;
         self.dates += u64::from(iso_time::date(text).is_some());
         self.timestamps += u64::from(iso_time::timestamp(text).is_some());
         self.instants += u64::from(iso_time::instant(text).is_some());
-        if let Some(numeral) = number::numeral(text.as_bytes()) {
+        if let Some(numeral) = number::numeral(text) {
             self.before_point = self.before_point.max(numeral.whole_digits());
         }
     }

@@ -129,7 +129,7 @@ fn whatever_a_program_prints_of_a_double_or_a_time_reads_back() {
         let offset = chrono::FixedOffset::east_opt(minutes * 60).unwrap();
         let moment = chrono::DateTime::from_timestamp_micros(micros).unwrap();
         prop_assert_eq!(
-            iso_time::instant(&moment.with_timezone(&offset).to_rfc3339()),
+            iso_time::instant(moment.with_timezone(&offset).to_rfc3339().as_bytes()),
             Some(micros)
         );
         Ok(())
@@ -192,4 +192,33 @@ fn a_document_reads_the_same_whatever_came_before_it() {
     let seeded = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let mut runner = TestRunner::new_with_rng(ProptestConfig::with_cases(64), seeded);
     runner.run(&prop::collection::vec(document.unwrap(), 20), check).unwrap();
+}
+
+/// The first document of a chunk goes through the parser, and a repeat of it takes the short cut.
+#[rstest]
+#[case("long", r"-?[0-9]{0,20}(\.0|e1|\.|x)?")]
+#[case("int", r"-?(21474836[45][0-9]|0[0-9]?)")]
+#[case("double", r"-?[0-9]{0,9}(\.[0-9]{0,9})?([eE]-?[0-9]|x)?")]
+#[case("boolean", "(true|false|tru|null)e?")]
+#[case("string", r#""[a-c !#é\x1f\x7f"\\]{0,3}[a-c]{0,20}["\\\x01é]?""#)]
+#[case("timestamptz", r#""2024-0[0-3]-[23][089]T2[34]:00(:59\.5)?(Z|\+01)?""#)]
+fn a_plain_value_is_read_as_the_parser_reads_it(#[case] kind: &str, #[case] values: &str) {
+    let lake = Lake::new();
+    let request = lake.declaring(json!({ "v": kind, "w": "int" }).to_string());
+    let design = schema::declared(&request.schema.unwrap()).unwrap();
+    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Rejected).unwrap();
+    let check = |(value, end): (String, &str)| {
+        let input = format!("{{\"v\": {value}{end}\n").repeat(2);
+        let chunk = Input::new(stdin(input), None, Stop::default()).next().unwrap();
+        let (rows, rejects) = reader.read(chunk.documents()).unwrap();
+        match &rejects[..] {
+            [] => prop_assert_eq!(rows.slice(0, 1), rows.slice(1, 1)),
+            rejects => prop_assert!(rejects.len() == 2 && rejects[0].cause == rejects[1].cause),
+        }
+        Ok(())
+    };
+    let ends = prop::sample::select(&["}", r#", "w": 123456}"#]);
+    let seeded = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
+    let mut runner = TestRunner::new_with_rng(ProptestConfig::with_cases(500), seeded);
+    runner.run(&(prop::string::string_regex(values).unwrap(), ends), check).unwrap();
 }
