@@ -187,6 +187,8 @@ fn sources(files: &[PathBuf], errors: Option<&Path>) -> Result<Vec<Source>> {
     // Opening a pipe to compare it could wait for ever.
     let identity = |path: &Path| path.is_file().then(|| Handle::from_path(path).ok()).flatten();
     let (errors_file, mut seen) = (errors.and_then(identity), HashSet::new());
+    let stdin =
+        files.iter().any(|it| it == Path::new(STDIN)).then(Handle::stdin).and_then(Result::ok);
     let source = |path: &PathBuf| {
         let (source, handle, real_path) = if path == Path::new(STDIN) {
             if io::stdin().is_terminal() {
@@ -206,7 +208,8 @@ fn sources(files: &[PathBuf], errors: Option<&Path>) -> Result<Vec<Source>> {
         if let Some(errors) = errors.filter(|_| handle.is_some() && handle == errors_file) {
             return Err(unfit_for_rejects(errors, "it is the input"));
         }
-        if !seen.insert(real_path.unwrap_or_else(|| path.clone())) {
+        let is_stdin_too = real_path.is_some() && handle.is_some() && handle == stdin;
+        if is_stdin_too || !seen.insert(real_path.unwrap_or_else(|| path.clone())) {
             return Err(Error::usage(format!("{} is given twice", path.display()))
                 .with_hint("give each file once, or its rows would be doubled"));
         }

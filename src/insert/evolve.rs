@@ -3,9 +3,12 @@
 use super::design::Design;
 use super::files::Format;
 use super::input::{Chunk, Document};
-use super::rows::{RowReader, UnknownNulls};
+use super::rows::{RowReader, UnknownKeys};
 use super::schema;
 use crate::error::Result;
+
+/// So many documents get a try of their own, where together they defeat each other.
+const TRIED_ALONE: usize = 16;
 
 /// The design that takes as many of the chunks' documents as any can.
 pub fn survey(design: &Design, format: Format, chunks: &mut [Chunk]) -> Result<Design> {
@@ -13,7 +16,7 @@ pub fn survey(design: &Design, format: Format, chunks: &mut [Chunk]) -> Result<D
     let mut misfits: Vec<_> = chunks.iter().flat_map(Chunk::documents).collect();
     let mut design = design.clone();
     loop {
-        misfits = sort_out(&design, format, misfits)?.1;
+        misfits = sort_out(&design, format, UnknownKeys::SkippedIfNull, misfits)?.1;
         match grown_for(&design, format, misfits.clone())? {
             Some(grown) => design = grown,
             None => return Ok(design),
@@ -26,10 +29,23 @@ pub fn survey(design: &Design, format: Format, chunks: &mut [Chunk]) -> Result<D
 pub fn grown_for(
     design: &Design,
     format: Format,
+    misfits: Vec<Document>,
+) -> Result<Option<Design>> {
+    let widened = schema::widen(design, &misfits);
+    let hopeful = sort_out(&widened, format, UnknownKeys::Skipped, misfits)?.0;
+    let alone = hopeful.iter().take(TRIED_ALONE).map(|document| vec![*document]);
+    let mut groups = std::iter::once(hopeful.clone()).chain(alone);
+    groups.find_map(|group| agreed_by(design, format, group).transpose()).transpose()
+}
+
+/// The design that the documents ask for, once those are left out that it would not take.
+fn agreed_by(
+    design: &Design,
+    format: Format,
     mut misfits: Vec<Document>,
 ) -> Result<Option<Design>> {
     while let Some(grown) = schema::grow(design, &misfits) {
-        let (taken, rejected) = sort_out(&grown, format, misfits)?;
+        let (taken, rejected) = sort_out(&grown, format, UnknownKeys::SkippedIfNull, misfits)?;
         if rejected.is_empty() {
             return Ok(Some(grown));
         }
@@ -42,11 +58,12 @@ pub fn grown_for(
 fn sort_out<'a>(
     design: &Design,
     format: Format,
+    unknown_keys: UnknownKeys,
     documents: Vec<Document<'a>>,
 ) -> Result<(Vec<Document<'a>>, Vec<Document<'a>>)> {
     /// Few enough that a wide table's rows take little memory.
     const AT_ONCE: usize = 1024;
-    let reader = RowReader::new(design, format, UnknownNulls::Skipped)?;
+    let reader = RowReader::new(design, format, unknown_keys)?;
     let (mut taken, mut rejected) = (Vec::new(), Vec::new());
     for some in documents.chunks(AT_ONCE) {
         let mut rejects = reader.read(some.iter().copied())?.1.into_iter().peekable();

@@ -11,7 +11,7 @@ use super::partition::{self, Partitioner};
 use super::preview::Preview;
 use super::properties::{Properties, Rules};
 use super::request::Request;
-use super::rows::{RowReader, UnknownNulls};
+use super::rows::{RowReader, UnknownKeys};
 use super::{evolve, schema};
 use crate::error::Result;
 
@@ -67,7 +67,7 @@ impl Load {
             true => evolve::survey(&self.design, format, self.input.sample(count))?,
             false => self.design,
         };
-        let reader = RowReader::new(&design, format, UnknownNulls::when(self.request.evolves))?;
+        let reader = RowReader::new(&design, format, UnknownKeys::when(self.request.evolves))?;
         let chunks = std::iter::from_fn(|| self.input.next());
         let preview = Preview::of(&design, self.table.is_none()).read(&reader, chunks, count)?;
         self.input.check().map(|()| preview)

@@ -18,7 +18,7 @@ use super::files::{Files, OpenFile};
 use super::input::{BLOCK_BYTES, Chunk};
 use super::partition::Partitioner;
 use super::rejects::Reject;
-use super::rows::{RowReader, UnknownNulls};
+use super::rows::{RowReader, UnknownKeys};
 use super::sorter::{self, Run, Sorter};
 use crate::error::{Error, Result};
 
@@ -73,7 +73,7 @@ impl<'a> Pipeline<'a> {
             reader: RowReader::new(
                 design,
                 files.rules.encoding.format,
-                UnknownNulls::when(evolves),
+                UnknownKeys::when(evolves),
             )?,
             partitioner: has_partitions.then(|| Partitioner::new(design)).transpose()?,
             workers: thread::available_parallelism().map_or(1, usize::from),

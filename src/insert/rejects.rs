@@ -48,9 +48,11 @@ impl Reject {
         }
     }
 
-    /// The same for a rerun, which may be given its input by another path or through a pipe.
+    /// The same for a rerun, whose cause may differ.
     fn identity(&self) -> u64 {
-        XxHash3_64::oneshot_with_seed(self.line, self.document.as_bytes())
+        let file = self.file.as_deref().unwrap_or_default();
+        let place = XxHash3_64::oneshot_with_seed(self.line, file.as_bytes());
+        XxHash3_64::oneshot_with_seed(place, self.document.as_bytes())
     }
 }
 

@@ -9,6 +9,7 @@ pub struct Report {
     pub table: String,
     pub load_id: String,
     pub inserted: u64,
+    /// With those of the parts that an earlier run committed.
     pub rejected: u64,
     pub files: usize,
     pub commits: u64,

@@ -37,8 +37,6 @@ struct Run<'a> {
     report: Report,
     /// The load's latest snapshot, which may be an earlier run's.
     last: Option<Landed>,
-    /// Those that earlier runs of the load rejected.
-    rejected_before: u64,
     /// A commit may have landed that the report lacks.
     is_in_doubt: bool,
 }
@@ -62,7 +60,6 @@ impl Load {
             rejects,
             report: Report { table: name, load_id, ..Report::default() },
             last: None,
-            rejected_before: 0,
             is_in_doubt: false,
         };
         run.note(Event::Intent, intent, detail).await?;
@@ -136,7 +133,13 @@ impl Run<'_> {
         let is_same = match earlier.stamp.extent {
             Covered::UpTo(position) => self.input.resume_after(position)?,
             // To compare it, a feed would have to be read for ever.
-            Covered::All(_) if self.request.commit_every.is_some() => false,
+            Covered::All(_) if self.request.commit_every.is_some() && self.input.is_live() => {
+                return Err(Error::usage(format!(
+                    "the load {} has ended, with snapshot {}, so no feed can go on from it",
+                    earlier.stamp.load_id, earlier.snapshot
+                ))
+                .with_hint("give new documents an id of their own"));
+            }
             Covered::All(digest) => {
                 while self.input.next().is_some() {}
                 self.input.check()?;
@@ -151,7 +154,7 @@ impl Run<'_> {
             self.input.check()?;
             self.report.repeat(&earlier);
         }
-        (self.rejected_before, self.last) = (earlier.stamp.rejected, Some(earlier));
+        (self.report.rejected, self.last) = (earlier.stamp.rejected, Some(earlier));
         Ok(has_more || self.input.is_cut_short)
     }
 
@@ -237,7 +240,8 @@ impl Run<'_> {
                 true => Covered::UpTo(position),
                 false => Covered::All(position.digest),
             },
-            rejected: self.rejected_before + self.report.rejected,
+            // A rerun has the whole of a document that a stop has cut off.
+            rejected: self.report.rejected.saturating_sub(self.input.has_cut_document.into()),
         }
     }
 
@@ -262,10 +266,11 @@ impl Run<'_> {
     fn give_way(&mut self, other: &Landed, own: &Stamp) -> Result<()> {
         match own.extent {
             Covered::UpTo(_) => Err(Error::other(format!(
-                "another run is committing the load {}, and has made snapshot {}",
+                "the table has the load {} up to snapshot {}, which is not where this run left it, so \
+                 it was rolled back or another run is committing",
                 own.load_id, other.snapshot
             ))
-            .with_hint("keep to one run of a load at a time")),
+            .with_hint("run the load again, once, to go on from there")),
             Covered::All(_) if own.extent != other.stamp.extent => Err(used_for_others(other)),
             Covered::All(_) => {
                 self.report.repeat(other);

@@ -2,7 +2,10 @@
 //!
 //! Snowflake rounds and cuts in a cast silently, so every check is made here.
 
+use std::sync::LazyLock;
+
 use chrono::{NaiveTime, SubsecRound};
+use regex::Regex;
 use serde::de::IgnoredAny;
 
 use super::message::without_position;
@@ -51,6 +54,9 @@ pub fn of(json: &str, declared: Declared, column: &Column, may_round: bool) -> R
         false => Ok(json.to_owned()),
     };
     match column.base_type() {
+        "VARIANT" | "OBJECT" | "ARRAY" if has_half_a_pair(json) => {
+            Err("is not Unicode (it has half a surrogate pair)".to_owned())
+        }
         "VARIANT" => Ok(Cell::exact(json)),
         "OBJECT" if json.starts_with('{') => Ok(Cell::exact(json)),
         "ARRAY" if json.starts_with('[') => Ok(Cell::exact(json)),
@@ -78,9 +84,18 @@ pub fn of(json: &str, declared: Declared, column: &Column, may_round: bool) -> R
 }
 
 /// Some taps send a JSON column's text in a string, where they have declared an object.
-fn json_inside(json: &str) -> Option<String> {
+pub fn json_inside(json: &str) -> Option<String> {
     let text: String = serde_json::from_str(json).ok()?;
-    serde_json::from_str::<IgnoredAny>(&text).is_ok().then(|| text.trim().to_owned())
+    let is_json = serde_json::from_str::<IgnoredAny>(&text).is_ok() && !has_half_a_pair(&text);
+    is_json.then(|| text.trim().to_owned())
+}
+
+/// Whether valid JSON escapes half a surrogate pair, which `PARSE_JSON` would fail the batch on.
+fn has_half_a_pair(json: &str) -> bool {
+    static STRING: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#""(?:[^"\\]|\\.)*""#).expect("the pattern is valid"));
+    let is_broken = |string: regex::Match| serde_json::from_str::<String>(string.as_str()).is_err();
+    json.contains("\\u") && STRING.find_iter(json).any(is_broken)
 }
 
 fn check_length(text: String, characters_per_unit: u64, column: &Column) -> Result<Cell> {

@@ -73,10 +73,11 @@ impl Stream {
         let (mut paired, mut places) = (Vec::new(), BTreeMap::new());
         for (index, mut field) in fields.into_iter().enumerate() {
             let column = table.column(&field)?.clone();
-            // Spelt another way, a key would not match its row, and the row would be doubled.
+            // A key stays JSON text, which tells 1 from "1", unless the table has it otherwise. Spelt
+            // two ways, it would double its row.
             if field.is_key
                 && matches!(field.declared, Declared::Untyped | Declared::Nested)
-                && table.has_quoted_text(client, &column).await?
+                && !table.has_bare_text(client, &column).await?
             {
                 field.declared = Declared::Json;
             }
@@ -109,7 +110,7 @@ impl Stream {
         self.place(&record.values, &mut Vec::new(), &mut values)?;
         let (mut row, mut rounded) = ("(".to_owned(), Vec::new());
         for ((field, column), json) in self.fields.iter().zip(values) {
-            let cell = self.cell(json, record, field, column)?;
+            let cell = self.cell(json.as_deref(), record, field, column)?;
             rounded.extend(cell.is_rounded.then_some(&column.name));
             row.extend([&cell.text, ","]);
         }
@@ -121,17 +122,19 @@ impl Stream {
     }
 
     /// Puts each value of the object at `path` in its field's place.
-    fn place<'a>(
+    fn place(
         &self,
-        object: &Members<'a>,
+        object: &Members<'_>,
         path: &mut Vec<String>,
-        values: &mut [Option<&'a str>],
+        values: &mut [Option<String>],
     ) -> Result<()> {
         for (name, json) in object.present() {
             path.push(name.clone());
             match self.places.get(path) {
-                Some(Some(index)) => values[*index] = Some(json),
+                Some(Some(index)) => values[*index] = Some(json.to_owned()),
                 Some(None) => {
+                    let inside = cell::json_inside(json);
+                    let json = inside.as_deref().unwrap_or(json);
                     let inner = serde_json::from_str(json).map_err(|error| {
                         let cause = match json.starts_with('{') {
                             true => without_position(&error),

@@ -71,11 +71,12 @@ impl Table {
         self.columns.iter().any(|column| column.name == *name)
     }
 
-    /// Whether a text column holds strings as JSON, in their quotes.
-    pub async fn has_quoted_text(&self, client: &Client, column: &Column) -> Result<bool> {
-        let quoted =
-            format!("SELECT 1 FROM {} WHERE {} LIKE '\"%\"' LIMIT 1", self.name, column.name);
-        Ok(column.base_type() == "VARCHAR" && !client.read(&quoted).await?.cells.is_empty())
+    /// Whether a text column holds a string without JSON's quotes.
+    pub async fn has_bare_text(&self, client: &Client, column: &Column) -> Result<bool> {
+        let Self { name: table, .. } = self;
+        let bare =
+            format!("SELECT 1 FROM {table} WHERE TRY_PARSE_JSON({}) IS NULL LIMIT 1", column.name);
+        Ok(column.base_type() == "VARCHAR" && !client.read(&bare).await?.cells.is_empty())
     }
 
     /// That of its first load, if its comment has it.

@@ -42,7 +42,7 @@ impl Versions {
             Activation::First
         } else if has_no_other && goes_on || signs.has_bookmark_properties && !self.has_records {
             Activation::Harmless
-        } else if self.has_records || std::mem::take(&mut self.is_undecided) {
+        } else if self.has_records {
             Activation::Replacement
         } else {
             self.is_undecided = true;

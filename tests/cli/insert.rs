@@ -102,6 +102,9 @@ fn a_file_that_is_missing_or_given_twice_is_refused_before_any_is_read() {
     for (other, cause) in [("./in.jsonl", "is given twice"), ("no.jsonl", "cannot read no.jsonl")] {
         insert(&shell, &[&["db.t", "in.jsonl", other], &CREATE[..]].concat()).exits(2).says(cause);
     }
+    let mut redirected = command(&shell, &["db.t", "in.jsonl", "-"]);
+    redirected.stdin(File::open(shell.path("in.jsonl")).unwrap());
+    Output::from(redirected.output().unwrap()).exits(2).says("is given twice");
     assert!(!shell.path(".cutover").exists());
 }
 

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pyiceberg.table import Table
 
@@ -135,3 +136,31 @@ def test_an_evolved_table_takes_pyicebergs_changes(tmp_path: Path, version: str)
     assert sorted(table.schema().field_ids) == [1, 2, 4, 5, 6]
     assert ids(table) == [1, 2, 3, 2**40]
     assert ids(table, row_filter="id < 3") == [1, 2]
+
+
+def test_files_can_be_imported_after_an_evolution(tmp_path: Path, version: str) -> None:
+    table = made(tmp_path, version, {})
+
+    def add_file(name: str, rows: pa.Table) -> None:
+        pq.write_table(rows, tmp_path / name)
+        table.refresh().add_files([f"file://{tmp_path / name}"])
+
+    add_file("before.parquet", pa.table({"id": [1], "text": ["a"]}, COLUMNS))
+    load(tmp_path, [{"id": 2, "new": {"list": [2]}}], "--evolve")
+    add_file("after.parquet", pa.table({"id": pa.array([3], pa.int32()), "new": [{"list": [3]}]}))
+    found = table.refresh().scan().to_arrow().sort_by("id")["new"].to_pylist()
+    assert found == [None, {"list": [2]}, {"list": [3]}]
+
+
+def test_rows_are_added_under_a_changed_partitioning(tmp_path: Path, version: str) -> None:
+    table = made(tmp_path, version, {"commit.manifest.min-count-to-merge": "2"})
+    with table.update_spec() as spec:
+        spec.add_identity("text")
+    append(table, 1)
+    load(tmp_path, [{"id": 2, "text": "ours"}])
+    with table.refresh().update_spec() as spec:
+        spec.remove_field("text")
+        spec.add_identity("id")
+    for number in [3, 4, 5]:
+        load(tmp_path, [{"id": number, "text": "ours"}])
+    assert ids(table, row_filter="text = 'ours' and id < 5") == [2, 3, 4]

@@ -2,6 +2,7 @@
 //! they land whole and once.
 
 mod manifests;
+mod name_mapping;
 mod snapshot;
 mod stamp;
 
@@ -12,6 +13,7 @@ use iceberg::spec::{DataFile, Schema};
 use uuid::Uuid;
 
 use self::manifests::Manifests;
+use self::name_mapping::NAME_MAPPING;
 pub use self::stamp::{Covered, Landed, Stamp, landed};
 use super::catalog::{Catalog, Change, Failure, Table};
 use super::cause::cause;
@@ -189,6 +191,10 @@ impl Commit<'_> {
         let mut change = Change::default();
         if now.schema.as_struct() != ours.schema.as_struct() {
             change.schema = Some((numbered_for(table, &ours.schema)?, ours.last_field_id));
+            let (mapping, fields) =
+                (metadata.properties().get(NAME_MAPPING), ours.schema.as_struct().fields());
+            let mapping = mapping.and_then(|mapping| name_mapping::extended(mapping, fields));
+            change.properties.extend(mapping.map(|mapping| (NAME_MAPPING.to_owned(), mapping)));
         }
         if now.json_fields != ours.json_fields {
             let ids: Vec<_> = ours.json_fields.iter().map(i32::to_string).collect();

@@ -3,7 +3,7 @@
 use std::io;
 use std::ops::Range;
 
-use serde::de::IgnoredAny;
+use serde::de::{Deserialize, IgnoredAny};
 
 use super::chunk::{Chunk, Extent, Span};
 use super::scanner::{Layout, Scanner};
@@ -30,6 +30,10 @@ pub struct Documents {
     has_had_document: bool,
     /// The last line of JSON Lines that ended in the middle of an object or an array.
     left_open: Option<u64>,
+    /// The last line ended an object.
+    is_after_object: bool,
+    /// What is wrong with the first document, if it is taken to run over several lines.
+    first_fault: Option<String>,
 }
 
 impl Documents {
@@ -46,6 +50,8 @@ impl Documents {
             is_unfinished_oversized: false,
             has_had_document: false,
             left_open: None,
+            is_after_object: false,
+            first_fault: None,
             file,
         })
     }
@@ -64,6 +70,11 @@ impl Documents {
                 self.unfinished = std::mem::take(&mut chunk.bytes);
                 return Ok(Flow::More);
             };
+            if layout == Layout::Lines && chunk.size() <= MAX_DOCUMENT_BYTES {
+                let mut first = serde_json::Deserializer::from_slice(&chunk.bytes);
+                self.first_fault =
+                    IgnoredAny::deserialize(&mut first).err().map(|it| it.to_string());
+            }
             (self.scanner.layout, self.knows_layout) = (layout, true);
         }
         while let Some(cut) =
@@ -129,9 +140,12 @@ impl Documents {
             return Ok(());
         } else if let Some(opened) = self.spread_from(text, line, extent) {
             chunk.spans.retain(|span| span.line < opened);
+            let fault = match &self.first_fault {
+                Some(fault) => format!("is not valid JSON ({fault})"),
+                None => format!("is over {MAX_DOCUMENT_MIB} MiB or among JSON Lines"),
+            };
             return Err(Error::usage(format!(
-                "in {}, the document around line {opened} is spread over several lines, and is \
-                 broken, over {MAX_DOCUMENT_MIB} MiB or among JSON Lines",
+                "in {}, the document around line {opened} is spread over several lines, and {fault}",
                 name(self.file.as_deref())
             ))
             .with_hint(
@@ -154,6 +168,11 @@ impl Documents {
             [b'}' | b']' | b',', ..] => self.left_open,
             _ => None,
         };
+        // No document has two objects with nothing between them.
+        let was_after_object = std::mem::replace(&mut self.is_after_object, text.ends_with(b"}"));
+        if was_after_object && text.starts_with(b"{") {
+            (self.left_open, self.first_fault) = (None, None);
+        }
         if let [.., b'{' | b'[' | b':' | b','] = text {
             self.left_open = Some(line);
         }

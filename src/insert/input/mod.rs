@@ -38,6 +38,8 @@ pub struct Input {
     fault: Option<Error>,
     /// A stop left some of a file unread.
     pub is_cut_short: bool,
+    /// A stop came in the middle of a document.
+    pub has_cut_document: bool,
 }
 
 impl Input {
@@ -161,8 +163,9 @@ impl Input {
         let mut passed = 0;
         for document in chunk.documents() {
             passed += usize::from(self.committed.is_some());
-            // The feed's next run has the whole of such a document.
-            if document.extent != Extent::Interrupted {
+            if document.extent == Extent::Interrupted {
+                self.has_cut_document = true;
+            } else {
                 self.position.advance(document.text);
                 self.committed.take_if(|committed| *committed == self.position);
             }

@@ -7,13 +7,13 @@ use jiter::Peek;
 use super::column::Column;
 use super::json::Json;
 use super::misfit::Misfit;
-use super::{RowReader, UnknownNulls, plain};
+use super::{RowReader, UnknownKeys, plain};
 
 pub struct Members {
     pub columns: Vec<Column>,
     /// The keys of the last object that was read, in its order.
     keys: Vec<Key>,
-    unknown_nulls: UnknownNulls,
+    unknown_keys: UnknownKeys,
 }
 
 #[derive(Default)]
@@ -36,7 +36,7 @@ impl Members {
     ) -> Self {
         let pairs = described.iter().zip(fields);
         let columns = pairs.map(|(it, field)| Column::new(it, field, reader, depth + 1)).collect();
-        Self { columns, keys: Vec::new(), unknown_nulls: reader.unknown_nulls }
+        Self { columns, keys: Vec::new(), unknown_keys: reader.unknown_keys }
     }
 
     /// Reads an object as row number `row`. After a misfit, the caller truncates to `row`.
@@ -51,10 +51,14 @@ impl Members {
             let (key, next) = (&self.keys[position], json.peek()?);
             position += 1;
             let Some(column) = key.column.map(|index| &mut self.columns[index]) else {
-                if next != Peek::Null || self.unknown_nulls == UnknownNulls::Rejected {
-                    return Err(Misfit::new("the table has no such column").in_field(&key.name));
+                match (self.unknown_keys, next) {
+                    (UnknownKeys::Skipped, _) | (UnknownKeys::SkippedIfNull, Peek::Null) => {
+                        json.known_skip(next)?;
+                    }
+                    _ => {
+                        return Err(Misfit::new("the table has no such column").in_field(&key.name));
+                    }
                 }
-                json.known_null()?;
                 continue;
             };
             let read = if column.len() > row {

@@ -24,17 +24,19 @@ use super::input::{Document, Extent, MAX_DOCUMENT_MIB};
 use super::rejects::Reject;
 use crate::error::Result;
 
-/// What becomes of a null under a key that has no column.
+/// What becomes of a key that has no column.
 #[derive(Clone, Copy, PartialEq)]
-pub enum UnknownNulls {
+pub enum UnknownKeys {
     Rejected,
     /// The column will be added with its first value, and be null in the rows before it.
+    SkippedIfNull,
+    /// For finding out whether the other values fit. Such rows are never written.
     Skipped,
 }
 
-impl UnknownNulls {
+impl UnknownKeys {
     pub fn when(evolves: bool) -> Self {
-        if evolves { Self::Skipped } else { Self::Rejected }
+        if evolves { Self::SkippedIfNull } else { Self::Rejected }
     }
 }
 
@@ -42,14 +44,14 @@ pub struct RowReader {
     design: Design,
     arrow_fields: Fields,
     format: Format,
-    unknown_nulls: UnknownNulls,
+    unknown_keys: UnknownKeys,
 }
 
 impl RowReader {
-    pub fn new(design: &Design, format: Format, unknown_nulls: UnknownNulls) -> Result<Self> {
+    pub fn new(design: &Design, format: Format, unknown_keys: UnknownKeys) -> Result<Self> {
         check_writable(&design.schema)?;
         let arrow_fields = schema_to_arrow_schema(&design.schema)?.fields;
-        Ok(Self { design: design.clone(), arrow_fields, format, unknown_nulls })
+        Ok(Self { design: design.clone(), arrow_fields, format, unknown_keys })
     }
 
     pub fn read<'a>(

@@ -1,6 +1,6 @@
 //! Fields that hold what documents have: all of a new table's, or those that a table lacks.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, Schema, Type};
@@ -23,9 +23,13 @@ pub fn infer(sample: &[Chunk], evolves: bool) -> Result<Design> {
             first_fault.get_or_insert_with(|| format!(" ({file}line {}: {misfit})", document.line));
         }
     }
-    let mut growth =
-        Growth { numbering: Numbering::default(), room: MAX_FIELDS, evolves, taken_names: &[] };
-    let columns = growth.fields(&[], &seen);
+    let mut growth = Growth {
+        numbering: Numbering::default(),
+        room: MAX_FIELDS,
+        evolves,
+        paths: HashSet::new(),
+    };
+    let columns = growth.fields("", &[], &seen);
     let cause = match seen.members.len() {
         _ if !columns.is_empty() => {
             let remedy = "mend the documents' keys, or declare the columns with --schema";
@@ -43,19 +47,34 @@ pub fn infer(sample: &[Chunk], evolves: bool) -> Result<Design> {
 
 /// `design` with the new fields and wider types that the documents ask for, if they ask for any.
 pub fn grow(design: &Design, documents: &[Document]) -> Option<Design> {
+    grow_within(MAX_FIELDS, design, documents)
+}
+
+/// `design` with the wider types alone.
+pub fn widen(design: &Design, documents: &[Document]) -> Design {
+    grow_within(0, design, documents).unwrap_or_else(|| design.clone())
+}
+
+fn grow_within(most_fields: usize, design: &Design, documents: &[Document]) -> Option<Design> {
     let mut seen = Seen::default();
     // A malformed document is rejected whatever the design.
     documents.iter().for_each(|document| _ = seen.note_document(document));
     let mut growth = Growth {
         numbering: Numbering { last: design.last_field_id, json: design.json_fields.clone() },
-        room: MAX_FIELDS.saturating_sub(design.schema.field_id_to_fields().len()),
+        room: most_fields.saturating_sub(design.schema.field_id_to_fields().len()),
         evolves: true,
-        taken_names: &design.partition_names,
+        paths: design
+            .schema
+            .field_id_to_name_map()
+            .values()
+            .chain(&design.partition_names)
+            .cloned()
+            .collect(),
     };
     let schema = Schema::builder()
         .with_schema_id(design.schema.schema_id())
         .with_identifier_field_ids(design.schema.identifier_field_ids())
-        .with_fields(growth.fields(design.schema.as_struct().fields(), &seen));
+        .with_fields(growth.fields("", design.schema.as_struct().fields(), &seen));
     let Numbering { last: last_field_id, json: json_fields } = growth.numbering;
     let schema = Arc::new(schema.build().ok()?);
     let grown = Design { schema, json_fields, last_field_id, ..design.clone() };
@@ -63,19 +82,24 @@ pub fn grow(design: &Design, documents: &[Document]) -> Option<Design> {
 }
 
 #[derive(Clone)]
-struct Growth<'a> {
+struct Growth {
     numbering: Numbering,
     /// How many more fields the table may have.
     room: usize,
     evolves: bool,
-    /// Those that no new field at this level may have.
-    taken_names: &'a [String],
+    /// The dotted names that are in use. A schema cannot have one twice.
+    paths: HashSet<String>,
 }
 
-impl Growth<'_> {
-    /// A struct's fields, grown for the objects that were seen in its place.
-    fn fields(&mut self, existing: &[NestedFieldRef], objects: &Seen) -> Vec<NestedFieldRef> {
-        let taken_names = std::mem::take(&mut self.taken_names);
+impl Growth {
+    /// A struct's fields, grown for the objects that were seen in its place. Here and below,
+    /// `at` is the dotted name of that place with a dot after it, or empty for the documents.
+    fn fields(
+        &mut self,
+        at: &str,
+        existing: &[NestedFieldRef],
+        objects: &Seen,
+    ) -> Vec<NestedFieldRef> {
         let mut fields = existing.to_vec();
         let folded: HashMap<_, _> =
             fields.iter().map(|it| it.name.to_lowercase()).zip(0..).collect();
@@ -83,18 +107,22 @@ impl Growth<'_> {
         for (name, seen) in &objects.members {
             let exact = existing.iter().position(|field| field.name == *name);
             match exact.or_else(|| folded.get(&name.to_lowercase()).copied()) {
-                Some(index) => fields[index] = self.grown(&fields[index], seen),
-                None if name.is_empty() || taken_names.contains(name) => {}
-                None if self.evolves && seen.kind().is_none() => {}
+                Some(index) => fields[index] = self.grown(at, &fields[index], seen),
+                None if name.is_empty() || self.evolves && seen.kind().is_none() => {}
                 None => new.push((name.as_str(), seen)),
             }
         }
+        new.retain(|(name, _)| self.paths.insert(format!("{at}{name}")));
         let new = self.make_room(without_twins(new));
         let names = existing.iter().map(|it| it.name.as_str()).chain(new.iter().map(|it| it.0));
         let dotted: Vec<_> = names.filter(|name| name.contains('.')).collect();
         for (name, seen) in new {
             let is_ambiguous = dotted.iter().any(|other| names_a_part(other, name, seen));
-            let kind = if is_ambiguous { json() } else { self.type_within_room(seen) };
+            let kind = if is_ambiguous {
+                json()
+            } else {
+                self.type_within_room(&format!("{at}{name}."), seen)
+            };
             fields.push(self.numbering.field(name, kind, false));
         }
         fields
@@ -111,12 +139,12 @@ impl Growth<'_> {
     }
 
     /// A value that has too many fields is kept whole, as JSON.
-    fn type_within_room(&mut self, seen: &Seen) -> Type {
+    fn type_within_room(&mut self, at: &str, seen: &Seen) -> Type {
         if !matches!(seen.kind(), Some(Kind::Object | Kind::Array)) {
-            return self.new_type(seen);
+            return self.new_type(at, seen);
         }
         let mut trial = Self { room: usize::MAX, ..self.clone() };
-        let kind = trial.new_type(seen);
+        let kind = trial.new_type(at, seen);
         match self.room.checked_sub((trial.numbering.last - self.numbering.last) as usize) {
             Some(room) => {
                 *self = Self { room, ..trial };
@@ -126,12 +154,12 @@ impl Growth<'_> {
         }
     }
 
-    fn new_type(&mut self, seen: &Seen) -> Type {
+    fn new_type(&mut self, at: &str, seen: &Seen) -> Type {
         let text = || Type::from(PrimitiveType::String);
         match seen.kind() {
             _ if seen.has_unsteady_objects() => json(),
             None => text(),
-            Some(Kind::Object) => match self.fields(&[], seen) {
+            Some(Kind::Object) => match self.fields(at, &[], seen) {
                 fields if !fields.is_empty() => struct_of(fields),
                 _ if self.evolves => json(),
                 // Parquet has no struct without fields.
@@ -139,7 +167,7 @@ impl Growth<'_> {
             },
             Some(Kind::Array) => match seen.items.as_ref().filter(|it| it.kind().is_some()) {
                 Some(items) => {
-                    let item = self.new_type(items);
+                    let item = self.new_type(&format!("{at}element."), items);
                     self.numbering.list(item)
                 }
                 None if self.evolves => json(),
@@ -151,15 +179,16 @@ impl Growth<'_> {
         }
     }
 
-    fn grown(&mut self, field: &NestedFieldRef, seen: &Seen) -> NestedFieldRef {
+    fn grown(&mut self, at: &str, field: &NestedFieldRef, seen: &Seen) -> NestedFieldRef {
+        let at = &format!("{at}{}.", field.name);
         let kind = match (&*field.field_type, &seen.items) {
             (Type::Primitive(kind), _) => seen.widened(kind).into(),
-            (Type::Struct(members), _) => struct_of(self.fields(members.fields(), seen)),
+            (Type::Struct(members), _) => struct_of(self.fields(at, members.fields(), seen)),
             (Type::List(list), Some(items)) => {
-                ListType::new(self.grown(&list.element_field, items)).into()
+                ListType::new(self.grown(at, &list.element_field, items)).into()
             }
             (Type::Map(map), _) => {
-                let grow = |value, (_, seen): &(String, Seen)| self.grown(&value, seen);
+                let grow = |value, (_, seen): &(String, Seen)| self.grown(at, &value, seen);
                 let value = seen.members.iter().fold(map.value_field.clone(), grow);
                 MapType::new(map.key_field.clone(), value).into()
             }

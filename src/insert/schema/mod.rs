@@ -7,5 +7,5 @@ mod seen;
 mod type_name;
 
 pub use declared::read as declared;
-pub use inferred::{grow, infer};
+pub use inferred::{grow, infer, widen};
 pub use type_name::{changes, describe};

@@ -1,5 +1,6 @@
 //! A load lands whole and once, and is journalled.
 
+use iceberg::spec::{ManifestFile, ManifestListWriter};
 use serde_json::json;
 
 use super::*;
@@ -103,4 +104,53 @@ async fn a_rerun_lists_no_reject_twice_and_another_load_lists_its_own() {
     let pairs: Vec<_> =
         lines.iter().map(|it| format!("{} {}", it["load_id"], it["document"])).collect();
     assert_eq!(pairs.join(",").replace('"', ""), "one 7,one 7,one 8,two 7");
+}
+
+async fn lake_of_format(version: u8) -> Lake {
+    let lake = Lake::new();
+    lake.insert(lake.declaring(r#"{"n": "long"}"#), "").await;
+    let table = lake.stored().await.unwrap();
+    let mut json = (*table.json).clone();
+    json["format-version"] = json!(version);
+    json["next-row-id"] = json!(0);
+    std::fs::write(table.metadata_file.unwrap().trim_start_matches("file://"), json.to_string())
+        .unwrap();
+    lake
+}
+
+async fn manifests(table: &Table) -> Vec<ManifestFile> {
+    let list = table.manifest_list_reader(table.metadata().current_snapshot().unwrap());
+    list.load().await.unwrap().entries().to_vec()
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn counts_that_a_list_of_format_1_has_lost_are_put_back() {
+    let lake = lake_of_format(1).await;
+    lake.insert(lake.request(), "{\"n\":1}\n{\"n\":2}").await;
+    let table = lake.table().await;
+    let (snapshot, listed) =
+        (table.metadata().current_snapshot().unwrap(), manifests(&table).await);
+    let output = table.file_io().new_output(snapshot.manifest_list()).unwrap();
+    let mut list =
+        ManifestListWriter::v1(output.writer().await.unwrap(), snapshot.snapshot_id(), None);
+    let uncounted = |it| ManifestFile { added_files_count: None, added_rows_count: None, ..it };
+    list.add_manifests(listed.into_iter().map(uncounted)).unwrap();
+    list.close().await.unwrap();
+    lake.insert(lake.request(), "{\"n\":3}").await;
+    let listed = manifests(&lake.table().await).await;
+    let counts: Vec<_> =
+        listed.iter().map(|it| (it.added_files_count, it.added_rows_count)).collect();
+    assert_eq!(counts, [(Some(1), Some(2)), (Some(1), Some(1))]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn each_row_of_format_3_keeps_an_id_of_its_own() {
+    let lake = lake_of_format(3).await;
+    lake.set_properties(&[("commit.manifest.min-count-to-merge", "2")]).await;
+    for _ in 0..3 {
+        lake.insert(lake.request(), "{\"n\":1}\n{\"n\":2}").await;
+    }
+    let table = lake.table().await;
+    let first_ids: Vec<_> = manifests(&table).await.iter().map(|it| it.first_row_id).collect();
+    assert_eq!((first_ids, table.metadata().next_row_id()), (vec![Some(0), Some(2), Some(4)], 6));
 }

@@ -44,7 +44,7 @@ fn any_layout_gives_the_same_documents(#[case] input: impl Into<Vec<u8>>, #[case
 #[case("[{\"a\":1},\n{\"a\":", "at line 2 its closing bracket is missing")]
 #[case("[1]\n{\"a\":1}", "at line 2 text follows its closing bracket")]
 #[case("[{\"a\":\"x},\n{}]", "at line 1 a string is not closed")]
-#[case("{\n  \"a\": [\n    {\"a\": oops}\n  ]\n}", "spread over several lines")]
+#[case("{\n  \"a\": [\n    {\"a\": oops}\n  ]\n}", "is not valid JSON (expected value at line 3")]
 #[case("{\"data\": [\n{\"a\":1},\n{\"a\":2},\n]}", "around line 3 is spread")]
 #[case("{\n\"a\":1}\n{\n\"a\":", "at line 4 its closing bracket is missing")]
 #[case("{\n\"a\":1}\nend", "at line 3 there is text that is not an object")]
@@ -129,6 +129,7 @@ async fn a_compressed_file_that_breaks_off_fails_the_load(
 #[test]
 fn a_line_that_breaks_off_hides_no_other() {
     assert_eq!(cut("}\n{\"a\":1,\n{\"a\":2}\n{\"a\":\n{}").unwrap().len(), 5);
+    assert_eq!(cut("{}\n{\"a\":1,\n{}\n{}\n}garbage\n{}").unwrap().len(), 6);
 }
 
 #[test]

@@ -66,6 +66,23 @@ async fn a_document_that_is_rejected_anyway_changes_nothing() {
 }
 
 #[rstest]
+#[case::name_of_a_nested_field(&[json!({ "a.b": 1 }), json!({ "x": 1 })], 1)]
+#[case::nested_name_of_a_column(&[json!({ "a": { "c": 1 } }), json!({ "x": 1 })], 1)]
+#[case::outvoted_by_misfits(&[json!({ "id": "bad", "x": "s" }), json!({ "id": "bad", "x": "s" }), json!({ "x": 1 })], 2)]
+#[case::crossed(&[json!({ "x": 1, "y": "s" }), json!({ "x": "s", "y": 1 })], 1)]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_document_that_cannot_be_taken_holds_no_other_back(
+    #[case] documents: &[Value],
+    #[case] rejected: u64,
+) {
+    let lake = Lake::new();
+    lake.insert(lake.declaring(r#"{"id": "long", "a": "struct<b: int>", "a.c": "int"}"#), "").await;
+    let report = lake.insert(evolving(lake.request()), lines(documents.to_vec())).await.report;
+    assert_eq!((report.inserted, report.rejected), (1, rejected));
+    assert_eq!(lake.rows().await[0]["x"], 1);
+}
+
+#[rstest]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_field_that_comes_late_in_a_load_costs_no_row(#[values(&[], &["p"])] by: &[&str]) {
     let lake = Lake::new();

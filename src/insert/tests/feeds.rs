@@ -82,6 +82,9 @@ async fn a_stop_commits_what_was_read() {
     let loaded = lake.try_load(request, sources).await.unwrap();
     assert_eq!(lake.rows().await, numbered(&[1, 2]));
     assert_eq!(loaded.causes(), ["3: the load was stopped before the rest of the document came"]);
+    let replayed =
+        lake.insert(lake.named(&loaded.report.load_id), lines(numbered(&[1, 2, 3]))).await;
+    assert_eq!((replayed.report.inserted, replayed.report.rejected), (1, 0));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -90,7 +93,7 @@ async fn a_feed_that_is_played_again_goes_on_where_its_load_stopped() {
     follow(&lake, lake.named("feed"), &["{\"n\":1}\n", "oops\n{\"n\":2}\n{\"n\""]).await.unwrap();
     let again = ["{\"n\":1}\r\noops\n{\"n\":2}\n{\"n\":3}\n"];
     let loaded = follow(&lake, lake.named("feed"), &again).await.unwrap();
-    assert_eq!((loaded.report.inserted, loaded.rejects.len()), (1, 0));
+    assert_eq!((loaded.report.inserted, loaded.report.rejected, loaded.rejects.len()), (1, 1, 0));
     assert!(lake.insert(lake.named("feed"), again[0]).await.report.already_loaded);
     lake.insert(lake.named("feed"), [again[0], "{\"n\":4}"].concat()).await;
     assert_eq!(lake.rows().await, numbered(&[1, 2, 3, 4]));

@@ -17,7 +17,7 @@ use super::*;
 use crate::insert::design::Design;
 use crate::insert::files::Files;
 use crate::insert::input::Input;
-use crate::insert::rows::{RowReader, UnknownNulls};
+use crate::insert::rows::{RowReader, UnknownKeys};
 
 fn open(file: &DataFile) -> File {
     File::open(file.file_path().trim_start_matches("file://")).unwrap()
@@ -118,7 +118,7 @@ async fn string_bounds_cover_every_row_group_or_are_left_out() {
     lake.insert(lake.declaring(r#"{"s": "string", "text": "string"}"#), "").await;
     let table = lake.stored().await.unwrap();
     let design = Design::of(&table.metadata);
-    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Rejected).unwrap();
+    let reader = RowReader::new(&design, Format::Parquet, UnknownKeys::Rejected).unwrap();
     let (least, most) = ("a".repeat(100), "z".repeat(100));
     let rules = Rules::of(Properties(table.metadata.properties()), None, None).unwrap();
     let files = Files::new(&table, &rules.files);

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::*;
 use crate::insert::input::Input;
-use crate::insert::rows::{RowReader, UnknownNulls, number};
+use crate::insert::rows::{RowReader, UnknownKeys, number};
 use crate::insert::schema;
 use crate::iso_time;
 
@@ -174,7 +174,7 @@ fn a_document_reads_the_same_whatever_came_before_it() {
     let lake = Lake::new();
     let request = lake.declaring(r#"{"a": "int", "ab": "int", "s": "struct<a: int, ab: int>"}"#);
     let design = schema::declared(&request.schema.unwrap()).unwrap();
-    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Skipped).unwrap();
+    let reader = RowReader::new(&design, Format::Parquet, UnknownKeys::SkippedIfNull).unwrap();
     let read = |input: String| {
         let chunks = Input::new(stdin(input), None, Stop::default()).next().into_iter();
         let preview = Preview::of(&design, true).read(&reader, chunks, usize::MAX).unwrap();
@@ -206,7 +206,7 @@ fn a_plain_value_is_read_as_the_parser_reads_it(#[case] kind: &str, #[case] valu
     let lake = Lake::new();
     let request = lake.declaring(json!({ "v": kind, "w": "int" }).to_string());
     let design = schema::declared(&request.schema.unwrap()).unwrap();
-    let reader = RowReader::new(&design, Format::Parquet, UnknownNulls::Rejected).unwrap();
+    let reader = RowReader::new(&design, Format::Parquet, UnknownKeys::Rejected).unwrap();
     let check = |(value, end): (String, &str)| {
         let input = format!("{{\"v\": {value}{end}\n").repeat(2);
         let chunk = Input::new(stdin(input), None, Stop::default()).next().unwrap();

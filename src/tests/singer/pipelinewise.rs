@@ -79,6 +79,28 @@ async fn an_untyped_key_is_spelt_as_the_table_has_it(#[values("a", "\"a\"")] sto
     assert_eq!(account.stored().await, [format!("{stored}|new")]);
 }
 
+#[rstest]
+#[tokio::test]
+async fn keys_of_any_type_stay_apart_and_find_their_rows_again(
+    #[values(json!({}), json!({"type": "object"}))] key: Value,
+) {
+    let account = Account::new(json!({"iceberg_create": true})).await;
+    let ids = [json!("a"), json!("\"a\""), json!(1), json!("1")];
+    for v in ["old", "new"] {
+        let schema = schema_of("t", json!({"id": key, "v": {"type": "string"}}), &["id"]);
+        let records = ids.iter().map(|id| record_of("t", json!({"id": id, "v": v})));
+        account.load(&Vec::from_iter([schema].into_iter().chain(records))).await.unwrap();
+        assert_eq!(account.rows("SELECT V FROM D.S.T").await, [v; 4]);
+    }
+}
+
+#[tokio::test]
+async fn an_object_that_comes_as_text_is_flattened_too() {
+    let account = Account::new(json!({"data_flattening_max_level": 1})).await;
+    account.load(&[nested_schema(), record(1, r#"{"city": "Oslo"}"#)]).await.unwrap();
+    assert_eq!(account.rows("SELECT V__CITY FROM D.S.T").await, ["Oslo"]);
+}
+
 #[tokio::test]
 async fn an_undeclared_deletion_is_kept_until_the_row_comes_back() {
     let account = Account::new(json!({})).await;

@@ -97,6 +97,7 @@ async fn an_existing_column_keeps_its_type(
 #[case("VARCHAR", &["true"], "is a boolean")]
 #[case("ARRAY", &["{}"], "is an object or an array")]
 #[case("VARCHAR", &[r#""\ud800""#], "is not Unicode")]
+#[case("VARIANT", &[r#"{"a": ["\\", "\ud800"]}"#], "is not Unicode")]
 #[case("VARCHAR(2)", &[r#""abc""#], "has a length of 3")]
 #[case("VARCHAR NOT NULL", &["null"], "is null")]
 #[case("BINARY", &[r#""xyz""#], "is not hexadecimal")]

@@ -35,6 +35,7 @@ async fn filled(iceberg: bool) -> Account {
 #[case::of_an_emptied_source("S A2")]
 #[case::of_records_without_versions("S A2 U A2")]
 #[case::after_a_state_of_another_version("S K1 R2 A2")]
+#[case::twice_for_an_emptied_source("S A2 A2")]
 #[case::with_no_schema("A2")]
 #[case::at_the_end_of_a_bookmarked_stream("B R2 A2")]
 #[tokio::test]
@@ -64,7 +65,7 @@ async fn a_second_version_in_a_first_load_is_a_replacement() {
 #[rstest]
 #[tokio::test]
 async fn an_incremental_tap_may_restate_its_version(
-    #[values("B A1 R1", "A1 B R1", "S A1 U", "S K1 R1 A1")] order: &str,
+    #[values("B A1 R1", "A1 B R1", "S A1 U", "S A1 S A1 U", "S K1 R1 A1")] order: &str,
 ) {
     let account = filled(true).await;
     account.load(&messages(order)).await.unwrap();
