@@ -3,6 +3,7 @@
 use super::design::Design;
 use super::files::Format;
 use super::input::{Chunk, Document};
+use super::rejects::Reject;
 use super::rows::{RowReader, UnknownKeys};
 use super::schema;
 use crate::error::Result;
@@ -52,6 +53,21 @@ fn agreed_by(
         misfits = taken;
     }
     Ok(None)
+}
+
+/// Blames the value that no growth could take, and not a new key that merely came before it.
+pub fn explain(
+    design: &Design,
+    format: Format,
+    chunk: &Chunk,
+    rejects: &mut [Reject],
+) -> Result<()> {
+    let misfits: Vec<_> = rejects.iter().map(|reject| chunk.document(reject.index)).collect();
+    let reader = RowReader::new(&schema::widen(design, &misfits), format, UnknownKeys::Skipped)?;
+    for hopeless in reader.read(misfits.into_iter())?.1 {
+        rejects[hopeless.index].cause = hopeless.cause;
+    }
+    Ok(())
 }
 
 /// The documents that fit, and those that do not.

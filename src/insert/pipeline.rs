@@ -140,9 +140,17 @@ impl<'a> Pipeline<'a> {
         let mut series = FileSeries::new(self, Struct::empty());
         let mut sorter = self.partitioner.as_ref().map(|it| Sorter::new(it, self.workers));
         for (chunk, reply) in queue {
-            let answer = self.reader.read(chunk.documents()).and_then(|(rows, rejects)| {
-                if self.can_grow_for(&chunk, &rejects)? {
-                    return Ok(Answer::Outgrown(chunk));
+            let answer = self.reader.read(chunk.documents()).and_then(|(rows, mut rejects)| {
+                if self.evolves && !rejects.is_empty() {
+                    if self.can_grow_for(&chunk, &rejects)? {
+                        return Ok(Answer::Outgrown(chunk));
+                    }
+                    evolve::explain(
+                        self.design,
+                        self.files.rules.encoding.format,
+                        &chunk,
+                        &mut rejects,
+                    )?;
                 }
                 let parsed = Parsed { chunk, rows: rows.num_rows() as u64, rejects };
                 match &mut sorter {
@@ -162,7 +170,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn can_grow_for(&self, chunk: &Chunk, rejects: &[Reject]) -> Result<bool> {
-        if !self.evolves || chunk.is_surveyed || rejects.is_empty() {
+        if chunk.is_surveyed {
             return Ok(false);
         }
         let misfits = rejects.iter().map(|reject| chunk.document(reject.index)).collect();

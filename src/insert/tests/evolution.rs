@@ -61,7 +61,8 @@ async fn a_document_that_is_rejected_anyway_changes_nothing() {
         json!({ "d_day": 1 }),
         json!({ "n": 1, "c": 1 }),
     ]);
-    assert_eq!(lake.insert(evolving(lake.request()), input).await.report.rejected, 4);
+    let causes = lake.insert(evolving(lake.request()), input).await.causes();
+    assert!(causes.len() == 4 && causes[0].starts_with("1: n: this number"), "{causes:?}");
     assert_eq!(lake.columns().await, ["n int", "d date", "c long"]);
 }
 
