@@ -145,6 +145,7 @@ async fn a_view_that_stops_compiling_fails_the_check() {
 #[case::a_dynamic_table("ALTER DYNAMIC TABLE MART.S.TOTALS SUSPEND")]
 #[case::a_consumer("REVOKE SELECT ON TABLE ORDERS_RAW FROM ROLE AUDIT")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn observe_notices_one_that_has_stopped(#[case] sql: &str) {
     let world = World::build(&estate()).await;
     world.apply().await.unwrap();

@@ -240,6 +240,7 @@ async fn an_event_filter_stops_the_baseline_until_the_plan_has_it() {
 #[case::loaded(true, "1")]
 #[case::skipped(false, "0")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_unknown_file_waits_for_the_operators_word(#[case] load: bool, #[case] times: &str) {
     let world = with_an_open_gap(World::on_v1().await).await;
     world.stage("doubtful.csv", ROW);

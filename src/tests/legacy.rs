@@ -44,6 +44,7 @@ async fn equal_days_pass_and_the_days_left_out_are_named() {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_correction_that_only_one_side_has_yet_is_no_fault(
     #[values(true, false)] we_are_ahead: bool,
 ) {

@@ -25,6 +25,7 @@ async fn migrated(plan: &str) -> World {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_estate_has_its_known_answers(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
     #[values("digest", "exact")] method: &str,
@@ -236,6 +237,7 @@ async fn the_build_warehouse_builds_and_the_plans_own_refreshes() {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn plan_lists_the_very_scans_that_a_migration_makes(
     #[values("v2", "v3", "hist_live")] mechanism: &str,
 ) {

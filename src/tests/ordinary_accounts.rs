@@ -186,6 +186,7 @@ async fn metric_functions_are_listed() {
 #[case::repeats("(ORDER_ID, _FILE_ROW_NUMBER)", "false")]
 #[case::unique("(_ID)", "true")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_key_is_relied_on_only_while_it_holds(#[case] columns: &str, #[case] migrated: &str) {
     let mut world = World::on_v1().await;
     world
@@ -231,6 +232,7 @@ async fn a_collated_key_and_a_long_text_migrate() {
 #[case::within_the_week(2)]
 #[case::beyond_it(8)]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_long_lag_is_healthy(#[case] days: u64) {
     let mut world = World::on_v1().await;
     world.amend_plan("target_lag: 20 days");

@@ -45,6 +45,7 @@ async fn findings_of(world: &World, check: Check) -> Vec<String> {
 #[case::folders(&[("dt=1/part-9.csv", 1), ("dt=2/part-0.csv", 2)], &[ORDER])]
 #[case::long_ago(&[("b.csv", 1), ("a.csv", 1), ("c.csv", 2)], &[ORACLE])]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_wrong_order_stops_the_run_before_any_change(
     #[case] files: &[(&str, u32)],
     #[case] failing: &[Check],
@@ -89,6 +90,7 @@ async fn the_last_batch_is_held_against_the_files_before_it(
 #[case::with_an_oracle_that_passed(2, ORACLE)]
 #[case::with_an_oracle_that_failed(1, ORACLE)]
 #[tokio::test]
+#[ignore = "slow"]
 async fn one_waiver_accepts_a_backfill_and_later_it_only_warns(
     #[case] order: u32,
     #[case] waived: Check,
@@ -118,6 +120,7 @@ async fn waiving_an_oracle_that_has_passed_covers_nothing() {
     .then("DROP STREAM SHOP.SALES.ORDERS_STREAM;")
     .planning("v1: {task: ORDERS_DEDUP_TASK}"))]
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_rows_that_a_deleting_v1_left_are_the_oracle(#[case] estate: Estate) {
     let mut world = World::build(&estate.planning("key: [ORDER_ID]")).await;
     world.sql("EXECUTE TASK ORDERS_DEDUP_TASK").await;

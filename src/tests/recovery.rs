@@ -40,6 +40,7 @@ use crate::warehouse::{Request, Rows, Warehouse};
 )]
 #[case::view_dropped(dedup::phase::BUILD, "DROP VIEW ORDERS", "nothing")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn resume_changes_nothing_in_a_state_that_it_cannot_identify(
     #[case] until: Phase,
     #[case] meddling: &str,

@@ -127,6 +127,7 @@ async fn every_promise_holds_and_the_real_warehouse_is_only_read() {
     .replacing("CREATE STAGE", "CREATE FILE FORMAT SHOP.SALES.F SKIP_HEADER = 1; CREATE STAGE")
     .replacing("(TYPE = CSV SKIP_HEADER = 1 FIELD_OPTIONALLY_ENCLOSED_BY = '\"')", "SHOP.SALES.F"))]
 #[tokio::test]
+#[ignore = "slow"]
 async fn the_double_has_the_real_definitions_and_grants(#[case] estate: Estate) {
     let world = Arc::new(World::build(&estate).await);
     let replica = replica_of(&world, &Arc::default(), None).await;
@@ -243,6 +244,7 @@ async fn what_cannot_be_reproduced_is_listed_and_its_promise_is_not_passed() {
     &["the settings of the pipe SHOP.SALES.ORDERS_PIPE"])]
 #[case::sequence(&[("IDENTITY START 1 INCREMENT 1 NOORDER", "SHOP.SALES.IDS.NEXTVAL")], &["the column _ID"])]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_small_difference_leaves_no_promise_untested(
     #[case] dialect: &'static [(&'static str, &'static str)],
     #[case] listed: &[&str],

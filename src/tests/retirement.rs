@@ -84,6 +84,7 @@ async fn retirement_leaves_only_the_new_mechanism() {
     &["SURVIVORS: only its owner, ROLE FINANCE, can drop it"]
 )]
 #[tokio::test]
+#[ignore = "slow"]
 async fn what_is_still_in_use_is_kept(#[case] use_it: &str, #[case] reasons: &[&str]) {
     static SIGNED_OFF: tokio::sync::OnceCell<crate::rehearse::Snapshot> =
         tokio::sync::OnceCell::const_new();

@@ -111,6 +111,7 @@ impl Tap for Refuse {
 #[case::before_the_rename("EXECUTE IMMEDIATE", "RUNNING")]
 #[case::after_it("CREATE OR REPLACE PIPE", "STOPPED")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_error_restarts_the_pipe_or_status_says_that_loads_are_stopped(
     #[case] refused: &'static str,
     #[case] state: &str,

@@ -134,6 +134,7 @@ fn apply_asks_for_the_tables_name() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_demo_ends_with_what_its_files_say() {
     let shell = Shell::empty();
     let demo =

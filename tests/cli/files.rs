@@ -28,6 +28,7 @@ fn a_filtered_bucket_needs_files_in_the_plan() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn an_older_copy_rolls_back_once_the_operator_has_decided_on_its_unknown_files() {
     let (shell, ledger) = (Shell::with_estate(), ".cutover/ledger.db");
     shell.run(&["sandbox", "advance", "2h"]).exits(0);

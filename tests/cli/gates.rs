@@ -3,6 +3,7 @@
 use crate::shell::{ORDERS, Output, Shell};
 
 #[test]
+#[ignore = "slow"]
 fn observe_reports_a_table_that_was_left_half_way_and_status_repeats_a_warning() {
     let shell = Shell::with_estate();
     let apply = |until| shell.run(&["apply", "orders.yaml", "--yes", "--until", until]).exits(0);

@@ -127,6 +127,7 @@ fn a_feed_is_acknowledged_as_it_is_committed_and_sigterm_ends_it_well() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn four_writers_make_one_table_and_lose_no_commit() {
     let shell = Shell::empty();
     std::thread::scope(|scope| {

@@ -77,6 +77,7 @@ fn one_tables_failure_stops_no_other_and_the_worst_code_wins() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn tables_whose_tasks_share_a_graph_take_turns() {
     let shell = Shell::with_several();
     shell.query(

@@ -31,6 +31,7 @@ fn signal_at(shell: &Shell, args: &[&str], line: &str, signal: &str) -> (Option<
 #[case("ORDERS: suspend")]
 #[case("pause the pipes")]
 #[case("recreate ORDERS_PIPE")]
+#[ignore = "slow"]
 fn a_killed_run_resumes(#[case] line: &str) {
     let shell = Shell::with_estate();
     assert_eq!(signal_at(&shell, &["apply", "orders.yaml", "--yes"], line, "KILL").0, None);

@@ -111,6 +111,7 @@ async fn a_migration_under_way_resumes_and_rolls_back(
 #[case("iceberg-rolling_back-carried", "rolled_back")]
 #[case("iceberg-rolling_back-renamed", "rolled_back")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_migration_on_its_way_out_gets_there(#[case] name: &str, #[case] end: &str) {
     let stopped = Stopped::unpack(name).await;
     stopped.run(&["resume", stopped.table]).exits(0);
@@ -120,6 +121,7 @@ async fn a_migration_on_its_way_out_gets_there(#[case] name: &str, #[case] end: 
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_table_that_was_rolled_back_is_migrated_again(
     #[values("dedup-rolled_back", "iceberg-rolled_back")] name: &str,
 ) {

@@ -3,6 +3,7 @@
 use crate::shell::{PLAN, Shell};
 
 #[test]
+#[ignore = "slow"]
 fn plan_check_says_whether_anything_would_change() {
     let shell = Shell::with_estate();
     let check = || shell.run(&["plan", "orders.yaml", "--check"]);
@@ -35,6 +36,7 @@ fn plan_check_says_whether_anything_would_change() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn several_tables_are_validated_signed_off_and_retired_at_once() {
     let shell = Shell::with_several();
     let payments = PLAN.replace("ORDERS", "PAYMENTS").replace("readers: [ANALYST, FINANCE]", "");

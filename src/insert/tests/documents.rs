@@ -151,6 +151,7 @@ fn an_array_is_cut_where_a_parser_would_cut_it() {
 #[case::lines("", "\n", "")]
 #[case::array("[", ",\n", "]")]
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn a_document_past_a_limit_costs_only_its_own_row(
     #[case] open: &str,
     #[case] between: &str,

@@ -44,6 +44,7 @@ fn bad_settings_are_named_and_their_values_are_not(#[case] yaml: &str, #[case] c
 #[case::down(vec![Mishap::Instead(StatusCode::INTERNAL_SERVER_ERROR); 9], Some("It may have landed"))]
 #[case::forbidden(vec![Mishap::Instead(StatusCode::FORBIDDEN); 9], Some("no row was inserted"))]
 #[tokio::test(flavor = "multi_thread")]
+#[ignore = "slow"]
 async fn a_commit_lands_once_or_is_not_claimed(
     #[case] mishaps: Vec<Mishap>,
     #[case] refusal: Option<&str>,

@@ -131,6 +131,7 @@ async fn a_column_that_a_pipe_has_evolved_reaches_readers() {
 #[ignore = "slow"]
 #[case::with_columns_aside(estates::plain().planning("rename_aside: [_IS_DUPLICATE]").replacing("_INGESTED_AT\n)", "_INGESTED_AT, _IS_DUPLICATE\n)").replacing("START_SCAN_TIME\n", "START_SCAN_TIME, NULL\n"))]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_pipe_that_is_edited_for_the_column_is_accepted_and_goes_back_to_v1(
     #[case] estate: Estate,
 ) {

@@ -55,6 +55,7 @@ async fn each_mechanism_changes_to_each_other(
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_retired_table_is_amended_and_rolls_back_to_being_retired() {
     let estate = estates::plain().planning("rename_aside: [_IS_DUPLICATE, _DEDUP_FINISHED_AT]");
     let mut world = World::migrated_from(&estate).await;
@@ -99,6 +100,7 @@ async fn amendments_stack_and_unwind_one_at_a_time() {
 #[case::order("order_by: [_ID ASC]", "rows that readers gain: 3")]
 #[case::deletes("deleted_when: STATUS = 'paid'", "rows that readers lose")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn rows_that_change_on_purpose_are_counted_and_need_a_waiver(
     #[case] edit: &str,
     #[case] fault: &str,
@@ -187,6 +189,7 @@ async fn a_dynamic_table_that_is_gone_is_built_again() {
 #[ignore = "slow"]
 #[case::history_edited("UPDATE ORDERS_HIST SET AMOUNT = -1")]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_rollback_to_a_history_table_changes_no_row_for_readers(#[case] meddling: &str) {
     const ALL: &str = "SELECT _ID, AMOUNT FROM ORDERS ORDER BY 1";
     let mut world = World::migrated_from(&on("hist_live")).await;

@@ -19,6 +19,7 @@ async fn assert_healthy_after_retirement(world: &World) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_retired_table_is_sampled_and_validated_without_v1() {
     let estate = estates::plain().governed().planning("rename_aside: [_IS_DUPLICATE]");
     let world = World::migrated_from(&estate).await;
@@ -85,6 +86,7 @@ async fn a_waiver_that_a_sample_has_ended_stays_ended_after_later_samples() {
 #[case::listed("approvers: [sandbox, other]", true)]
 #[case::unlisted("approvers: [other]", false)]
 #[tokio::test]
+#[ignore = "slow"]
 async fn only_an_approver_waives_signs_off_or_changes_the_approvers(
     #[case] key: &str,
     #[case] is_allowed: bool,

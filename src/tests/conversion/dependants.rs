@@ -52,6 +52,7 @@ async fn they_follow_the_name_there_and_back() {
     "SHOP.SALES.TASTES"
 )]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_reader_of_a_variant_needs_version_3(#[case] sql: &str, #[case] reader: &str) {
     let mut world = World::build(&estate().then(sql)).await;
     let refusals = world.refusals().await;

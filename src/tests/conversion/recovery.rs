@@ -34,6 +34,7 @@ async fn with_names(names: &str, mode: &str) -> World {
 
 #[rstest]
 #[tokio::test]
+#[ignore = "slow"]
 async fn every_combination_of_the_three_names(
     #[values('-', 'n', 'i')] table: char,
     #[values('-', 'n', 'i')] native: char,

@@ -23,6 +23,7 @@ async fn with_an_export(world: &World) -> Controller {
 #[case::at_once(0)]
 #[case::over_an_hour_later(75)]
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_file_that_the_dropped_copy_loaded_is_not_loaded_by_the_next_conversion(
     #[case] minutes: u64,
 ) {

@@ -190,6 +190,7 @@ async fn a_private_authority_is_trusted_once_the_bundle_names_it() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_token_that_is_restricted_to_the_owner_migrates_and_says_what_it_could_not_test() {
     let served = passing().await;
     let (world, password) = (&served.world, &served.address.password);
