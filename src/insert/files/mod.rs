@@ -35,7 +35,7 @@ use crate::error::{Error, Result};
 
 /// The Parquet row groups or ORC stripes being filled, of all workers together. Writing them out
 /// takes about four times as much memory.
-const OPEN_GROUP_BYTES: usize = 24 << 20;
+const OPEN_GROUP_BYTES: usize = 20 << 20;
 /// S3 takes no smaller part of an upload than 5 MiB.
 const PART_BYTES: usize = 8 << 20;
 /// A folder's name is only for people, and a file system limits its length.

@@ -18,6 +18,7 @@ impl Limits {
         Self { format, transforms: fields.map(|field| field.transform).collect() }
     }
 
+    #[inline]
     pub fn timestamp(&self, micros: i64) -> Result<i64, Misfit> {
         let all_read_it_late = micros < 0 && micros > -MICROS_PER_SECOND;
         let trino_reads_it_early =
@@ -30,9 +31,13 @@ impl Limits {
         Ok(micros)
     }
 
+    #[inline]
     pub fn instant(&self, micros: i64) -> Result<i64, Misfit> {
         // The `iceberg` crate panics when it names such a partition, as every commit does.
-        if micros % MICROS_PER_SECOND < 0 && self.transforms.contains(&Transform::Identity) {
+        if micros < 0
+            && micros % MICROS_PER_SECOND != 0
+            && self.transforms.contains(&Transform::Identity)
+        {
             return Err(Misfit::new(
                 "a time before 1970 with a fraction of a second cannot be an identity partition",
             ));

@@ -43,9 +43,11 @@ impl Members {
     pub fn read(&mut self, json: &mut Json, row: usize) -> Result<(), Misfit> {
         let (mut position, mut filled) = (0, 0);
         loop {
-            let count = self.read_plain(json, position, row);
+            let (count, rest) = self.read_plain(json.rest(), position, row);
             (position, filled) = (position + count, filled + count);
-            if !self.read_key(json, position)? {
+            let after_end = rest.strip_prefix(b"}").filter(|_| position > 0);
+            json.skip_to(after_end.unwrap_or(rest));
+            if after_end.is_some() || !self.read_key(json, position)? {
                 break;
             }
             let (key, next) = (&self.keys[position], json.peek()?);
@@ -78,9 +80,13 @@ impl Members {
     }
 
     /// Reads members while their keys are as in the last object and their values are plain, and
-    /// gives their count.
-    fn read_plain(&mut self, json: &mut Json, position: usize, row: usize) -> usize {
-        let mut rest = json.rest();
+    /// gives their count and the text after them.
+    fn read_plain<'a>(
+        &mut self,
+        mut rest: &'a [u8],
+        position: usize,
+        row: usize,
+    ) -> (usize, &'a [u8]) {
         let is_read = |key: &&Key| {
             let mut read = || {
                 let column = Some(&mut self.columns[key.column?]).filter(|it| it.len() == row)?;
@@ -89,8 +95,7 @@ impl Members {
             read().map(|after| rest = after).is_some()
         };
         let count = self.keys[position..].iter().take_while(is_read).count();
-        json.skip_to(rest);
-        count
+        (count, rest)
     }
 
     /// Reads the next key into `keys[position]`, or else the end of the object.

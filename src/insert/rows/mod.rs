@@ -79,7 +79,7 @@ impl RowReader {
 fn read_row(columns: &mut Members, document: &Document, row: usize) -> Result<(), Misfit> {
     let mut json = open(document)?;
     columns.read(&mut json, row)?;
-    Ok(json.finish()?)
+    if json.rest().is_empty() { Ok(()) } else { Ok(json.finish()?) }
 }
 
 /// Checks what holds for every table: valid JSON, an object, and within the limits. Such a fault is

@@ -10,7 +10,7 @@ const MOST_INTEGER_DIGITS: usize = 18;
 const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
-#[inline]
+#[inline(always)]
 pub fn integer(text: &[u8]) -> Option<(i64, &[u8])> {
     let (is_negative, size, count, rest) = whole_part(text)?;
     let is_plain =
@@ -60,7 +60,7 @@ pub fn boolean(text: &[u8]) -> Option<(bool, &[u8])> {
 }
 
 /// ASCII with no escape, without its quotes. It is read eight bytes at a time.
-#[inline]
+#[inline(always)]
 pub fn string(text: &[u8]) -> Option<(&[u8], &[u8])> {
     const EACH_BYTE: u64 = u64::from_le_bytes([1; 8]);
     let inside = text.strip_prefix(b"\"")?;
