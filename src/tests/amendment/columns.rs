@@ -128,7 +128,6 @@ async fn a_column_that_a_pipe_has_evolved_reaches_readers() {
 
 #[rstest]
 #[case::plain(estates::plain())]
-#[ignore = "slow"]
 #[case::with_columns_aside(estates::plain().planning("rename_aside: [_IS_DUPLICATE]").replacing("_INGESTED_AT\n)", "_INGESTED_AT, _IS_DUPLICATE\n)").replacing("START_SCAN_TIME\n", "START_SCAN_TIME, NULL\n"))]
 #[tokio::test]
 #[ignore = "slow"]

@@ -182,11 +182,9 @@ async fn a_dynamic_table_that_is_gone_is_built_again() {
 
 #[rstest]
 #[case::erased("DELETE FROM ORDERS_RAW WHERE ORDER_ID = 1")]
-#[ignore = "slow"]
 #[case::winners_erased(
     "DELETE FROM ORDERS_RAW WHERE _ID IN (SELECT _ID FROM ORDERS WHERE ORDER_ID < 3)"
 )]
-#[ignore = "slow"]
 #[case::history_edited("UPDATE ORDERS_HIST SET AMOUNT = -1")]
 #[tokio::test]
 #[ignore = "slow"]
