@@ -120,9 +120,9 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Exit> {
         stop: if follows_a_feed { stop_on_signal()? } else { Stop::default() },
     };
     // A feed's first documents are read in order to prepare, and a refusal after that loses them.
-    let outlets = match args.preview {
-        None if follows_a_feed => Some(outlets(globals, args.errors.as_deref(), &load_id).await?),
-        _ => None,
+    let outlets = match follows_a_feed {
+        true => Some(outlets(globals, args.errors.as_deref(), &load_id).await?),
+        false => None,
     };
     let load = Load::prepare(request, sources).await?;
     if load.ignores_new_table_options() {

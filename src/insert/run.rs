@@ -36,7 +36,7 @@ struct Run<'a> {
     rejects: Rejects<'a>,
     report: Report,
     /// The load's latest snapshot, which may be an earlier run's.
-    last: Option<Landed>,
+    last_snapshot: Option<i64>,
     /// A commit may have landed that the report lacks.
     is_in_doubt: bool,
 }
@@ -59,7 +59,7 @@ impl Load {
             input,
             rejects,
             report: Report { table: name, load_id, ..Report::default() },
-            last: None,
+            last_snapshot: None,
             is_in_doubt: false,
         };
         run.note(Event::Intent, intent, detail).await?;
@@ -154,7 +154,8 @@ impl Run<'_> {
             self.input.check()?;
             self.report.repeat(&earlier);
         }
-        (self.report.rejected, self.last) = (earlier.stamp.rejected, Some(earlier));
+        (self.report.rejected, self.last_snapshot) =
+            (earlier.stamp.rejected, Some(earlier.snapshot));
         Ok(has_more || self.input.is_cut_short)
     }
 
@@ -189,7 +190,7 @@ impl Run<'_> {
                 design: &part.design,
                 batches: &part.batches,
                 stamp: &stamp,
-                follows: self.last.as_ref().map(|last| last.snapshot),
+                follows: self.last_snapshot,
             };
             let outcome = commit.send().await;
             if !matches!(outcome, Outcome::Landed(..) | Outcome::Unconfirmed(_)) {
@@ -198,8 +199,9 @@ impl Run<'_> {
             match outcome {
                 Outcome::Landed(next, snapshot) => {
                     self.input.end_part();
-                    let landed = snapshot.map(|snapshot| Landed { stamp, snapshot });
-                    self.count(&part, &design, landed).await?;
+                    if let Some(snapshot) = snapshot {
+                        self.count(&part, &design, snapshot).await?;
+                    }
                     return Ok(next);
                 }
                 Outcome::Outdated(next) => {
@@ -236,7 +238,7 @@ impl Run<'_> {
         Stamp {
             load_id: self.request.load_id.clone(),
             run: self.id,
-            extent: match self.request.commit_every.is_some() || self.last.is_some() {
+            extent: match self.request.commit_every.is_some() || self.last_snapshot.is_some() {
                 true => Covered::UpTo(position),
                 false => Covered::All(position.digest),
             },
@@ -246,15 +248,14 @@ impl Run<'_> {
     }
 
     /// Adds a part that has landed to the report. `before` is the design that it started with.
-    async fn count(&mut self, part: &Part, before: &Design, landed: Option<Landed>) -> Result<()> {
-        let Some(landed) = landed else { return Ok(()) };
+    async fn count(&mut self, part: &Part, before: &Design, snapshot: i64) -> Result<()> {
         let report = &mut self.report;
         report.inserted += part.rows;
         report.files += part.batches.iter().map(|batch| batch.files.len()).sum::<usize>();
         report.commits += 1;
-        report.snapshot = Some(landed.snapshot.to_string());
+        report.snapshot = Some(snapshot.to_string());
         report.schema_changes.extend(schema::changes(before, &part.design));
-        self.last = Some(landed);
+        self.last_snapshot = Some(snapshot);
         self.watcher.has_committed(part.rows, &self.report);
         match self.request.commit_every {
             Some(_) => self.note_outcome("so far ").await,

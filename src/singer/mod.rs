@@ -175,14 +175,16 @@ impl<'a> Target<'a> {
             self.early_versions.insert(name, version);
             return Ok(());
         };
-        let table_version = table.version(self.client).await?;
+        let comment = table.comment(self.client).await?;
         let signs = Signs {
             has_bookmark_properties: schema.is_incremental,
-            table_version: table_version.as_deref(),
+            table_version: comment.version(),
             last_state: self.last_state.as_deref(),
         };
         match history.versions.activate(&version, &signs) {
-            Activation::First => table.keep_version(self.client, &version, self.tell).await,
+            Activation::First => {
+                table.keep_version(self.client, comment, &version, self.tell).await
+            }
             Activation::Harmless => Ok(()),
             Activation::Replacement => table.decline_replacement(self.tell),
         }

@@ -11,6 +11,15 @@ use crate::warehouse::{Client, Ident, ObjectName, WarehouseError, code, list, li
 /// Starts the comment of an Iceberg table whose first load had a version.
 const VERSION_COMMENT: &str = "Singer version ";
 
+pub struct Comment(Option<String>);
+
+impl Comment {
+    /// That of the table's first load, if it was kept here.
+    pub fn version(&self) -> Option<&str> {
+        self.0.as_deref()?.strip_prefix(VERSION_COMMENT)
+    }
+}
+
 pub struct Table {
     pub name: ObjectName,
     kind: Kind,
@@ -79,22 +88,22 @@ impl Table {
         Ok(column.base_type() == "VARCHAR" && !client.read(&bare).await?.cells.is_empty())
     }
 
-    /// That of its first load, if its comment has it.
-    pub async fn version(&self, client: &Client) -> Result<Option<String>> {
-        let comment = self.comment(client).await?;
-        Ok(comment.and_then(|it| it.strip_prefix(VERSION_COMMENT).map(str::to_owned)))
+    pub async fn comment(&self, client: &Client) -> Result<Comment> {
+        let object = catalog::objects(client, Scope::Named(&self.name)).await?.pop();
+        Ok(Comment(object.and_then(|object| object.comment)))
     }
 
     /// Only where a replacement would stop a later run, and never over someone else's comment.
     pub async fn keep_version(
         &self,
         client: &Client,
+        present: Comment,
         version: &str,
         tell: &dyn Fn(String),
     ) -> Result<()> {
         let (Self { kind, name, .. }, comment) = (self, format!("{VERSION_COMMENT}{version}"));
         let is_free = |it: String| it.starts_with(VERSION_COMMENT) && it != comment;
-        if *kind == Kind::IcebergTable && self.comment(client).await?.is_none_or(is_free) {
+        if *kind == Kind::IcebergTable && present.0.is_none_or(is_free) {
             match client
                 .change(&format!("ALTER {kind} {name} SET COMMENT = {}", literal(&comment)))
                 .await
@@ -108,11 +117,6 @@ impl Table {
             }
         }
         Ok(())
-    }
-
-    async fn comment(&self, client: &Client) -> Result<Option<String>> {
-        let object = catalog::objects(client, Scope::Named(&self.name)).await?.pop();
-        Ok(object.and_then(|object| object.comment))
     }
 
     pub async fn has_rows(&self, client: &Client) -> Result<bool> {

@@ -31,7 +31,6 @@ pub enum Covered {
     UpTo(Position),
 }
 
-#[derive(Clone)]
 pub struct Landed {
     pub stamp: Stamp,
     pub snapshot: i64,

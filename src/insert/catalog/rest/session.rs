@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use iceberg::ErrorKind;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
@@ -65,14 +65,16 @@ impl Session {
     /// A GET, or with a body a POST.
     pub async fn send(&self, url: Url, body: Option<&Value>) -> Result<Reply, Silence> {
         let mut token = self.token.lock().await;
-        let credential = self.settings.get("credential");
-        if token.is_some() || credential.is_none() {
+        let Some(credential) = self.settings.get("credential") else {
+            return self.send_with(token.as_deref(), &url, body).await;
+        };
+        if token.is_some() {
             let reply = self.send_with(token.as_deref(), &url, body).await?;
-            if credential.is_none() || !UNAUTHORISED.contains(&reply.status.as_u16()) {
+            if !reply.is_unauthorised() {
                 return Ok(reply);
             }
         }
-        *token = Some(self.fetch_token(credential.map_or("", String::as_str)).await?);
+        *token = Some(self.fetch_token(credential).await?);
         self.send_with(token.as_deref(), &url, body).await
     }
 
@@ -83,7 +85,7 @@ impl Session {
         body: Option<&Value>,
     ) -> Result<Reply, Silence> {
         let mut request = match body {
-            Some(body) => self.http.request(Method::POST, url.clone()).json(body),
+            Some(body) => self.http.post(url.clone()).json(body),
             None => self.http.get(url.clone()),
         };
         if let Some(token) = token {
@@ -150,6 +152,10 @@ async fn exchange(request: RequestBuilder) -> Result<Reply, Silence> {
 }
 
 impl Reply {
+    fn is_unauthorised(&self) -> bool {
+        UNAUTHORISED.contains(&self.status.as_u16())
+    }
+
     pub fn read<T: DeserializeOwned>(&self) -> iceberg::Result<T> {
         if !self.status.is_success() {
             return Err(self.refusal());
@@ -163,7 +169,7 @@ impl Reply {
     pub fn refusal(&self) -> iceberg::Error {
         let body: Value = serde_json::from_slice(&self.body).unwrap_or_default();
         let message = body["error"]["message"].as_str().map(|text| format!(": {text}"));
-        let expired = match UNAUTHORISED.contains(&self.status.as_u16()) {
+        let expired = match self.is_unauthorised() {
             true => " (a `token` is renewed only if there is a `credential`)",
             false => "",
         };
